@@ -29,6 +29,9 @@ from controller.shaping.shaper import TcShaper
 
 # A rule passes between threads twice; Python's default would let each wait 5 ms for its turn.
 THREAD_TURN_S = 0.0005
+# Jobs come and go without leaving cycles. At Python's default of a few hundred, the collector
+# searches them all for nothing about once a second, and every rule and reader waits.
+NEW_OBJECTS_TO_COLLECT = 50_000
 
 
 @dataclass(frozen=True)
@@ -83,5 +86,6 @@ async def start(config: ServiceConfig) -> tuple[ControlLoop, asyncio.Future[Any]
     )
     # What was imported never becomes garbage, and searching it would hold up a rule.
     gc.freeze()
+    gc.set_threshold(NEW_OBJECTS_TO_COLLECT)
     tasks = [rest.serve([config.rest_listener, *config.more_listeners]), control.poll_switches()]
     return control, asyncio.gather(*tasks)

@@ -33,6 +33,7 @@ QUICK_DECISION_S = 0.005
 REST_PER_EXCESS = 3
 # Idle time counts as rest, up to this much, so that a quiet controller decides at once.
 SAVED_REST_S = 0.25
+LONGEST_COUNTER_REST_S = 10.0
 
 log = logging.getLogger(__name__)
 
@@ -185,7 +186,8 @@ class ControlLoop:
                 asked_s = time.monotonic()
                 tally.credit(await self.switches.counted_bytes(), ledger, time.monotonic())
                 # Thousands of rules are slow to read, and decisions must not wait behind that.
-                await asyncio.sleep(3 * (time.monotonic() - asked_s))
+                read_s = time.monotonic() - asked_s
+                await asyncio.sleep(min(REST_PER_EXCESS * read_s, LONGEST_COUNTER_REST_S))
 
     async def _acknowledged(self, stages: list[StageKey]) -> bool:
         ids = [stage.coflow_id for stage in stages]

@@ -44,23 +44,23 @@ class Marks(NamedTuple):
     """Those with traffic that no header tells from another coflow's."""
 
 
-_Claim = tuple[Grant, int, bool]
-"""With the coflow's queue, and whether a rule for its port covers it."""
+_Claim = tuple[Grant, Mark, bool]
+"""With the coflow's mark, and whether a rule for its port covers it."""
 
 
 def marks_for(decision: Decision, own_queues: Mapping[str, int], addresses: Sequence[str]) -> Marks:
     """Where two coflows' traffic looks the same, the better rank wins."""
     grants = [] if decision.plain else decision.grants
     port_users = Counter(grant.source_port for grant in grants)
-    queues = [own_queues.get(grant.coflow.id, grant.queue) for grant in grants]
     marks = Marks({}, set())
     by_pair: list[_Claim] = []
-    for grant, queue in zip(grants, queues, strict=True):
+    for grant in grants:
+        mark = Mark(grant.coflow.id, own_queues.get(grant.coflow.id, grant.queue))
         has_own_port = grant.source_port is not None and port_users[grant.source_port] == 1
         if has_own_port:
-            marks.wanted[Traffic(grant.source_port)] = Mark(grant.coflow.id, queue)
+            marks.wanted[Traffic(grant.source_port)] = mark
         if not has_own_port or grant.flow_queues is not None:
-            by_pair.append((grant, queue, has_own_port))
+            by_pair.append((grant, mark, has_own_port))
     if by_pair:
         _mark_pairs(marks, by_pair, addresses)
     for early in decision.reservations:
@@ -82,26 +82,30 @@ def _mark_pairs(marks: Marks, claims: list[_Claim], addresses: Sequence[str]) ->
     keys = (ports * len(addresses) + sources) * len(addresses) + destinations
     _, firsts, kinds, users = np.unique(keys, True, True, True)
 
-    starts = np.cumsum([0, *counts])
-    is_marked = np.zeros(len(firsts), bool)
     firsts.sort()
-    columns = kinds, owners, sources, destinations
-    places = rows[firsts] - starts[owners[firsts]]
-    for kind, owner, a, b, place in np.column_stack(
-        [*(c[firsts] for c in columns), places]
-    ).tolist():
-        (grant, queue, has_own_port), source, destination = (
-            claims[owner],
-            addresses[a],
-            addresses[b],
-        )
-        its_queue = queue if grant.flow_queues is None else int(grant.flow_queues[place])
-        if not (has_own_port and its_queue == queue) and _is_ipv4(source) and _is_ipv4(destination):
-            traffic = Traffic(grant.source_port, source, destination)
-            marks.wanted[traffic] = Mark(grant.coflow.id, its_queue)
-            is_marked[kind] = True
+    places = rows[firsts] - np.cumsum([0, *counts])[owners[firsts]]
+    columns = (column[firsts].tolist() for column in (kinds, owners, sources, destinations))
+    marked: list[int] = []
+    for kind, owner, a, b, place in zip(*columns, places.tolist(), strict=True):
+        grant, mark, has_own_port = claims[owner]
+        if grant.flow_queues is not None and grant.flow_queues[place] != mark.queue:
+            mark = Mark(mark.coflow_id, int(grant.flow_queues[place]))
+        elif has_own_port:
+            continue
+        if traffic := _between(grant.source_port, addresses[a], addresses[b]):
+            marks.wanted[traffic] = mark
+            marked.append(kind)
+    is_marked = np.zeros(len(firsts), bool)
+    is_marked[marked] = True
     sharing = np.flatnonzero(np.bincount(owners[(is_marked & (users > 1))[kinds]]))
     marks.shared_coflows.update(claims[owner][0].coflow.id for owner in sharing.tolist())
+
+
+@lru_cache(maxsize=65536)
+def _between(port: int | None, source: str, destination: str) -> Traffic | None:
+    """None where no header can tell the hosts."""
+    is_matchable = _is_ipv4(source) and _is_ipv4(destination)
+    return Traffic(port, source, destination) if is_matchable else None
 
 
 @lru_cache(maxsize=16384)

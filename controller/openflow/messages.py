@@ -43,9 +43,10 @@ def ask_rules(datapath: Any) -> Any:
     return parser.OFPFlowStatsRequest(datapath)
 
 
-def ask_marks(datapath: Any, table: int) -> Any:
+def ask_marks(datapath: Any, table: int, part: int, parts: int) -> Any:
+    """Those whose serial leaves `part` when divided by `parts`, which is a power of two."""
     return parser.OFPFlowStatsRequest(
-        datapath, table_id=table, cookie=COOKIE, cookie_mask=COOKIE_MASK
+        datapath, table_id=table, cookie=COOKIE | part, cookie_mask=COOKIE_MASK | (parts - 1)
     )
 
 

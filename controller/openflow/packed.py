@@ -2,7 +2,7 @@
 
 import socket
 import struct
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from controller.openflow.marks import Traffic
 from controller.openflow.rules import COOKIE, COOKIE_MASK
@@ -19,25 +19,32 @@ def add_mark(
     traffic: Traffic, queue: int, serial: int, table: int, goto: int, *, recount: bool
 ) -> bytes:
     """Adding over a rule with the same match replaces it, and keeps its counters unless told."""
-    apply, set_field = ofproto.OFPIT_APPLY_ACTIONS, ofproto.OFPAT_SET_FIELD
-    steps = _SET_DSCP.pack(apply, 24, set_field, 16, ofproto.OXM_OF_IP_DSCP, queue)
-    steps += _GOTO.pack(ofproto.OFPIT_GOTO_TABLE, _GOTO.size, goto)
+    priority, match = _priority_and_match(traffic)
+    rest = match + _steps(queue, goto)
     flags = ofproto.OFPFF_RESET_COUNTS if recount else 0
-    return _flow_mod(ofproto.OFPFC_ADD, traffic, table, COOKIE | serial, 0, flags, steps)
+    return _head(ofproto.OFPFC_ADD, table, priority, COOKIE | serial, 0, flags, len(rest)) + rest
 
 
 def delete_mark(traffic: Traffic, table: int) -> bytes:
-    return _flow_mod(ofproto.OFPFC_DELETE_STRICT, traffic, table, COOKIE, COOKIE_MASK, 0, b"")
-
-
-def _flow_mod(
-    command: int, traffic: Traffic, table: int, cookie: int, mask: int, flags: int, steps: bytes
-) -> bytes:
     priority, match = _priority_and_match(traffic)
-    header = ofproto.OFP_VERSION, ofproto.OFPT_FLOW_MOD, _FLOW_MOD.size + len(match + steps), 0
+    command = ofproto.OFPFC_DELETE_STRICT
+    return _head(command, table, priority, COOKIE, COOKIE_MASK, 0, len(match)) + match
+
+
+@lru_cache(maxsize=64)
+def _head(
+    command: int, table: int, priority: int, cookie: int, mask: int, flags: int, rest_bytes: int
+) -> bytes:
+    header = ofproto.OFP_VERSION, ofproto.OFPT_FLOW_MOD, _FLOW_MOD.size + rest_bytes, 0
     anywhere = ofproto.OFP_NO_BUFFER, ofproto.OFPP_ANY, ofproto.OFPG_ANY
-    fixed = _FLOW_MOD.pack(*header, cookie, mask, table, command, 0, 0, priority, *anywhere, flags)
-    return fixed + match + steps
+    return _FLOW_MOD.pack(*header, cookie, mask, table, command, 0, 0, priority, *anywhere, flags)
+
+
+@cache
+def _steps(queue: int, goto: int) -> bytes:
+    apply, set_field = ofproto.OFPIT_APPLY_ACTIONS, ofproto.OFPAT_SET_FIELD
+    set_dscp = _SET_DSCP.pack(apply, 24, set_field, 16, ofproto.OXM_OF_IP_DSCP, queue)
+    return set_dscp + _GOTO.pack(ofproto.OFPIT_GOTO_TABLE, _GOTO.size, goto)
 
 
 @lru_cache(maxsize=65536)

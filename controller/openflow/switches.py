@@ -22,6 +22,8 @@ from controller.prophet.reactive import Count
 
 REPLY_LIMIT_S = 5.0
 KEPT_PROBLEMS = 10
+# Ryu parses a switch's answers in turn, so a barrier's reply waits for all the counters before it.
+COUNTERS_A_READ = 128
 
 log = logging.getLogger(__name__)
 
@@ -99,14 +101,16 @@ class OpenFlowSwitches:
         )
 
     async def counted_bytes(self) -> list[RuleCount]:
-        entries = await self.read(partial(messages.ask_marks, table=self.mark_table))
-        owners, counts = self._owners(), []
-        for switch, entry in entries:
-            if owner := owners.get(entry.cookie):
-                match = dict(entry.match.items())
-                pair = (match["ipv4_src"], match["ipv4_dst"]) if "ipv4_src" in match else None
-                rule = switch, pair, match.get("tcp_src")
-                counts.append(RuleCount(rule, owner, pair, entry.byte_count))
+        reads = min(len(self._marks.wanted) // COUNTERS_A_READ, len(self._serials) // 2)
+        owners, parts, counts = self._owners(), 2 ** reads.bit_length(), []
+        for part in range(parts):
+            request = partial(messages.ask_marks, table=self.mark_table, part=part, parts=parts)
+            for switch, entry in await self.read(request):
+                if owner := owners.get(entry.cookie):
+                    match = dict(entry.match.items())
+                    pair = (match["ipv4_src"], match["ipv4_dst"]) if "ipv4_src" in match else None
+                    rule = switch, pair, match.get("tcp_src")
+                    counts.append(RuleCount(rule, owner, pair, entry.byte_count))
         return counts
 
     def meet_unknown(self, queue: int, *, count: bool) -> None:

@@ -4,8 +4,6 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from graphlib import CycleError
 
-import networkx as nx
-
 from controller.model.events import EdgeKind, NewStage, Read, StageStart, TaskStart
 from controller.model.ids import JobKey, StageKey
 from controller.model.job import StageState
@@ -148,7 +146,6 @@ class JobDag:
     application: str | None = None
     finished_s: float | None = None
     stages: dict[str, StageNode] = field(default_factory=dict)
-    _graph: "nx.DiGraph[str]" = field(default_factory=nx.DiGraph)
 
     def stage(self, name: str) -> StageNode:
         if name not in self.stages:
@@ -157,7 +154,6 @@ class JobDag:
                 finished_s=self.finished_s,
                 job_is_over=self.finished_s is not None,
             )
-            self._graph.add_node(name)
         return self.stages[name]
 
     def add_edge(self, event: NewStage) -> StageNode | None:
@@ -166,16 +162,24 @@ class JobDag:
         if event.child is None:
             return None
         child = self.stage(event.child)
-        if nx.has_path(self._graph, event.child, event.stage):
+        if event.stage not in child.parents and self._leads_to(child, parent):
             raise CycleError(f"the edge from {event.stage} to {event.child} closes a cycle")
         child.source_port = child.source_port or event.source_port
         if event.stage not in child.parents:
-            self._graph.add_edge(event.stage, event.child)
             parent.children.append(event.child)
         elif event.kind in (None, child.parents[event.stage]):
             return None
         child.parents[event.stage] = event.kind
         return child
+
+    def _leads_to(self, start: StageNode, goal: StageNode) -> bool:
+        """A networkx graph for each job would cost a tenth of what a small job does in all."""
+        seen, unvisited = {start}, [start] if goal.parents else []
+        while unvisited:
+            reached = {self.stages[name] for name in unvisited.pop().children} - seen
+            seen |= reached
+            unvisited += reached
+        return goal in seen
 
 
 class DagBuilder:

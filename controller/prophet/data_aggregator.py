@@ -14,10 +14,7 @@ FIRST_PARTITION = 1
 
 
 def _size_table(partition_bytes: list[int]) -> Floats:
-    table = np.zeros(len(partition_bytes) + 2)
-    table[FIRST_PARTITION:-1] = partition_bytes
-    table[TOTAL] = table.sum()
-    return table
+    return np.array([sum(partition_bytes), *partition_bytes, 0], float)
 
 
 @dataclass(frozen=True, eq=False)

@@ -28,6 +28,7 @@ class _Stage:
     unlearnt_s: list[float] = field(default_factory=list)
     load: float = 0.0
     """The flows waiting to start, as of its latest prediction."""
+    predicted_s: float = 0.0
 
     @property
     def waiting(self) -> int:
@@ -40,21 +41,21 @@ class FirstBytes:
         alpha = predictor.alpha
         self._estimator = EstablishTime(alpha) if alpha else EstablishByLoad(predictor.coverage)
         self._stages: dict[StageKey, _Stage] = {}
-        self._predicted_s: dict[StageKey, float] = {}
-        """Of recent stages, oldest first."""
+        self._waiting: dict[StageKey, int] = {}
+        """The flows that recent stages wait for, oldest stage first."""
 
     def expect(
         self, key: StageKey, application: Application, now_s: float, flows: int
     ) -> tuple[float, float]:
         """Returns the interval for the flows that a stage has just gained."""
-        recent = self._predicted_s
+        recent = self._waiting
         recent.pop(key, None)
-        while recent and now_s - recent[oldest := next(iter(recent))] > RIVAL_S:
+        while recent and now_s - self._stages[oldest := next(iter(recent))].predicted_s > RIVAL_S:
             del recent[oldest]
-        rivals = sum(self._stages[other].waiting for other in islice(reversed(recent), MAX_RIVALS))
-        recent[key] = now_s
+        rivals = sum(islice(reversed(recent.values()), MAX_RIVALS))
         stage = self._stages.setdefault(key, _Stage())
-        stage.flows = flows
+        stage.flows, stage.predicted_s = flows, now_s
+        recent[key] = stage.waiting
         stage.load = stage.waiting + RIVAL_WEIGHT * rivals
         return self._estimator.interval_s(application, stage.load)
 
@@ -70,15 +71,17 @@ class FirstBytes:
             if row >= 0 and pair not in stage.started:
                 stage.started.add(pair)
                 stage.unlearnt_s.append(at_s - float(prediction.predicted_s[row]))
+        if prediction.stage in self._waiting:
+            self._waiting[prediction.stage] = stage.waiting
         return not stage.waiting
 
     def learn(self, key: StageKey, application: Application) -> None:
         """For when a stage's flows have all started, or it has finished."""
-        self._predicted_s.pop(key, None)
+        self._waiting.pop(key, None)
         if stage := self._stages.get(key):
             self._estimator.learn(application, stage.unlearnt_s, stage.load)
             stage.unlearnt_s = []
 
     def forget(self, key: StageKey) -> None:
         self._stages.pop(key, None)
-        self._predicted_s.pop(key, None)
+        self._waiting.pop(key, None)

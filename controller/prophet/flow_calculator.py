@@ -88,11 +88,12 @@ class FlowCalculator:
         if self.lost_sources:
             check_limit(attempt_bytes.sum(dtype=float), MAX_COFLOW_BYTES, "bytes")
 
-        destinations, inverse = np.unique(hosts, return_inverse=True)
+        destinations = np.array(sorted(set(self._attempt_hosts)), np.int64)
+        inverse = destinations.searchsorted(hosts)
         pair_bytes = sum_by_destination(attempt_bytes, inverse)
         is_flow = pair_bytes > 0
         source = np.broadcast_to(sources, is_flow.shape)[is_flow]
-        destination = np.repeat(destinations, np.count_nonzero(is_flow, axis=1))
+        destination = destinations.repeat(np.count_nonzero(is_flow, axis=1))
         source.flags.writeable = destination.flags.writeable = False
         demand = Demand(attempts, sources, attempt_bytes, inverse, is_flow, destinations)
         new_s = now_s, *establish_s(len(source))
@@ -192,6 +193,6 @@ def _times(
     demand: Demand, flows: int, earlier: Prediction | None, new_s: tuple[float, float, float]
 ) -> list[Floats]:
     if not earlier:
-        return [np.broadcast_to(float(value), flows) for value in new_s]
+        return list(np.broadcast_to(np.array(new_s, float)[:, None], (len(new_s), flows)))
     old = earlier.predicted_s, earlier.establish_low_s, earlier.establish_high_s
     return demand.carry_over(earlier.demand, list(zip(old, new_s, strict=True)))

@@ -104,7 +104,7 @@ class Forecaster:
         if last:
             step = math.log((total + 1) / (last.total_bytes + 1))
             drift = math.sqrt((last.drift**2 + step**2) / 2)
-        spread = float(np.std(sizes)) * len(sizes) / total if total else FIRST_SPREAD
+        spread = math.sqrt(_variance(sizes)) * len(sizes) / total if total else FIRST_SPREAD
         self._last[edge] = _Iteration(total, spread, drift)
         if len(self._last) > MAX_REMEMBERED:
             del self._last[next(iter(self._last))]
@@ -114,10 +114,16 @@ def _from_sample(sizes: list[float], tasks: int, spread: float) -> tuple[float, 
     """Student's prediction interval for the unfinished tasks. `spread` counts as one more task."""
     count, known = len(sizes), sum(sizes)
     mean, left = known / count, tasks - count
-    variance = float(np.var(sizes)) + (spread * mean) ** 2 / count
+    variance = _variance(sizes) + (spread * mean) ** 2 / count
     student = 1.96 + 2.4 / count + 3 / count**2
     reach = student * math.sqrt(variance * left * tasks / count)
     return mean * tasks, max(mean * tasks - reach, known), mean * tasks + reach
+
+
+def _variance(sizes: list[float]) -> float:
+    """For the few sizes of most stages, NumPy's takes twenty times as long."""
+    mean = sum(sizes) / len(sizes)
+    return math.dist(sizes, [mean] * len(sizes)) ** 2 / len(sizes)
 
 
 def _shuffled(job: JobDag, stage: StageNode) -> list[StageNode]:

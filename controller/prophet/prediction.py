@@ -17,9 +17,9 @@ def pair_keys(sources: Ints, destinations: Ints) -> Ints:
 
 def sum_by_destination(attempt_bytes: Ints, destination_of_attempt: Ints) -> Ints:
     """From [attempt, source], sorted by destination, to [destination, source]."""
-    starts = np.flatnonzero(np.diff(destination_of_attempt, prepend=-1))
-    if len(starts) == len(attempt_bytes):
+    if not len(attempt_bytes) or destination_of_attempt[-1] == len(attempt_bytes) - 1:
         return attempt_bytes
+    starts = np.flatnonzero(np.diff(destination_of_attempt, prepend=-1))
     return np.add.reduceat(attempt_bytes, starts)
 
 

@@ -25,6 +25,8 @@ class Account:
         now_s: float,
         earlier: "Account | None",
     ) -> None:
+        self.id = prediction.coflow_id
+        self.job_key = stage.key.job_key
         self.prediction = prediction
         self.stage = stage
         self.arrival_s: float = earlier.arrival_s if earlier else now_s
@@ -52,10 +54,6 @@ class Account:
         if earlier and earlier._observed_bytes is not None:
             observed = [(earlier._observed_bytes, 0.0)]
             self.observe(*demand.carry_over(earlier.prediction.demand, observed))
-
-    @property
-    def id(self) -> str:
-        return self.prediction.coflow_id
 
     @cached_property
     def size_bytes(self) -> Floats:

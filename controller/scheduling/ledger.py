@@ -66,7 +66,7 @@ class Ledger:
                     touched[key].advance(attempt)
         for account in touched.values():
             if self._file(account, now_s):
-                changes.reshaped[account.stage.key.job_key] = None
+                changes.reshaped[account.job_key] = None
         for job_key in changes.heard_from:
             self._heard(job_key, now_s)
         for job_key in changes.reshaped:
@@ -79,7 +79,7 @@ class Ledger:
         if account := self.running.get(coflow_id):
             account.observe(sent_bytes)
             self._file(account, now_s)
-            self._heard(account.stage.key.job_key, now_s)
+            self._heard(account.job_key, now_s)
 
     def estimate(
         self, coflow_id: str, counted_bytes: float, now_s: float, flow_bytes: Floats | float = 0.0
@@ -89,7 +89,7 @@ class Ledger:
             before = account.sent_bytes.sum()
             account.estimate(counted_bytes, flow_bytes)
             if account.sent_bytes.sum() > before:
-                self._heard(account.stage.key.job_key, now_s)
+                self._heard(account.job_key, now_s)
 
     def adopt(self, sighting: Sighting, now_s: float) -> None:
         """A coflow that counters have shown, and no event."""

@@ -26,7 +26,7 @@ class Views:
         ledger = self._ledger
         ended = ledger.take_ended()
         for account in ended:
-            self.job_changed(account.stage.key.job_key)
+            self.job_changed(account.job_key)
         coflows = [self._coflow(account) for account in ledger.running.values()]
         coflows.sort(key=lambda coflow: coflow.arrival_s)
         upcoming = [
@@ -36,7 +36,7 @@ class Views:
         ]
         last_views = [self._coflow(account) for account in ended]
         self._coflows = {coflow.id: coflow for coflow in coflows}
-        live = {a.stage.key.job_key for a in ledger.running.values()} | ledger.upcoming.keys()
+        live = {a.job_key for a in ledger.running.values()} | ledger.upcoming.keys()
         self._jobs = {key: job for key, job in self._jobs.items() if key in live}
         rates_bps = ledger.fabric.link_rates_bps
         return Snapshot(now_s, rates_bps, coflows, upcoming, last_views, self._exact_rates)
@@ -47,7 +47,7 @@ class Views:
 
     def _coflow(self, account: Account) -> Coflow:
         stage, rates_bps = account.stage, self._ledger.fabric.link_rates_bps
-        flows, job = account.flows(blind=self._blind), self._job(stage.key.job_key)
+        flows, job = account.flows(blind=self._blind), self._job(account.job_key)
         kept = self._coflows.get(account.id)
         if kept and kept.flows is flows and kept.job is job and kept._link_rates_bps is rates_bps:
             return kept
@@ -63,11 +63,11 @@ class Views:
         )
 
     def _job(self, key: JobKey) -> Job:
-        if key not in self._jobs:
+        if (job := self._jobs.get(key)) is None:
             # A job can be forgotten in the same batch that ends its last coflow.
             dag = self._ledger.prophet.dags.jobs.get(key) or JobDag(key, 0.0)
-            self._jobs[key] = self.describe(dag)
-        return self._jobs[key]
+            job = self._jobs[key] = self.describe(dag)
+        return job
 
     def _stage(self, stage: StageNode) -> Stage:
         account = self._ledger.account_of(stage.key)
