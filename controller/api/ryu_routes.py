@@ -11,6 +11,7 @@ from controller.api.shapes import Json
 from controller.control.dataplane import Switches
 from controller.control.inspection import Inspector, Statistic
 from controller.model.errors import InputError
+from controller.model.wiring import parse_datapath_id
 
 # The numbers above stand for the switch itself, the controller and so on.
 LAST_REAL_PORT = 0xFFFFFF00
@@ -20,12 +21,7 @@ def ryu_routes(switches: Switches, inspector: Inspector) -> APIRouter:
     routes = APIRouter(tags=["Ryu"])
 
     def connected(dpid: str) -> int:
-        try:
-            is_hex = len(dpid) == 16 or dpid[:2].lower() == "0x"
-            switch = int(dpid, 16 if is_hex else 10)
-        except ValueError:
-            ways = "in decimal, with 0x, or as 16 hex digits"
-            raise InputError(f"write the datapath id {dpid!r} {ways}") from None
+        switch = parse_datapath_id(dpid)
         if switch not in switches.connected:
             raise HTTPException(404, f"no switch with the datapath id {switch} is connected")
         return switch

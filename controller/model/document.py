@@ -9,6 +9,7 @@ from typing import Annotated, TypeVar
 import yaml
 from pydantic import BaseModel, BeforeValidator, ValidationError
 
+from controller.model.collector import collector_paused
 from controller.model.errors import InputError, describe_invalid
 from controller.model.textfile import read_text
 from controller.model.units import MIB
@@ -45,6 +46,7 @@ Whole = Annotated[int, BeforeValidator(_as_number)]
 class Document:
     """Scalars stay text, or YAML would read the stage `no` as false and the host `010` as 8."""
 
+    @collector_paused()
     def __init__(self, path: Path) -> None:
         self._path = path
         text = read_text(path, MAX_DOCUMENT_BYTES)

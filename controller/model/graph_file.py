@@ -7,11 +7,13 @@ from typing import Annotated
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict
 
+from controller.model.collector import collector_paused
 from controller.model.document import Document, Place, Whole
 from controller.model.draft import Draft
 from controller.model.errors import InputError
 from controller.model.topology import Topology
 from controller.model.units import parse_rate
+from controller.model.wiring import parse_datapath_id
 
 _OR_JUST_A_NAME = BeforeValidator(lambda node: {"name": node} if isinstance(node, str) else node)
 
@@ -42,6 +44,7 @@ class _Graph(_Entry):
     links: list[_Link]
 
 
+@collector_paused()
 def read_graph_file(path: Path, default_rate_bps: float) -> Topology:
     document, draft = Document(path), Draft()
     if not isinstance(document.data, dict):
@@ -53,7 +56,8 @@ def read_graph_file(path: Path, default_rate_bps: float) -> Topology:
             draft.add_host(host.name, host.address)
     for n, switch in enumerate(graph.switches):
         with _at(document, ("switches", n)):
-            draft.add_switch(switch.name, _datapath_id(switch))
+            text = switch.datapath_id
+            draft.add_switch(switch.name, None if text is None else parse_datapath_id(text))
     for n, link in enumerate(graph.links):
         with _at(document, ("links", n)):
             _add_link(draft, link)
@@ -61,16 +65,6 @@ def read_graph_file(path: Path, default_rate_bps: float) -> Topology:
         return draft.finish(default_rate_bps)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-
-
-def _datapath_id(switch: _Switch) -> int | None:
-    text = switch.datapath_id
-    try:
-        # Sixteen digits are hexadecimal, as Open vSwitch and Ryu print them.
-        return None if text is None else int(text, 16 if len(text) == 16 else 0)
-    except ValueError:
-        ways = "in decimal, with 0x, or as 16 hex digits"
-        raise InputError(f"switch {switch.name}: write the datapath id {text!r} {ways}") from None
 
 
 def _add_link(draft: Draft, link: _Link) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Container, Iterator
 from itertools import count
 from typing import NamedTuple
 
+from controller.model.errors import InputError
 from controller.model.topology import Topology
 
 # A host's traffic leaves its switch and comes back through a hairpin, which is its shaped uplink.
@@ -31,6 +32,16 @@ class Port(NamedTuple):
 
 def bridge_name(datapath_id: int) -> str:
     return f"s{datapath_id}"
+
+
+def parse_datapath_id(text: str) -> int:
+    # Sixteen digits are hexadecimal, as Open vSwitch and Ryu print them.
+    is_hex = len(text) == 16 or text[:2].lower() == "0x"
+    try:
+        return int(text, 16 if is_hex else 10)
+    except ValueError:
+        ways = "in decimal, with 0x, or as 16 hex digits"
+        raise InputError(f"write the datapath id {text!r} {ways}") from None
 
 
 class Wiring:

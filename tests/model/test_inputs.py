@@ -1,9 +1,12 @@
 """Rates, parameters and events as people write them."""
 
+import gc
+
 import pytest
 
 from controller.model.errors import InputError
 from controller.model.events import parse_events
+from controller.model.graph_file import read_graph_file
 from controller.model.parameters import convert_parameters, split_parameters
 from controller.model.units import format_rate, parse_rate
 
@@ -70,3 +73,15 @@ def test_one_event_needs_no_list_and_names_may_be_numbers():
 def test_a_bad_event_is_refused_with_its_place(fault):
     with pytest.raises(InputError, match=rf"^event 1\.task_finished\.{next(iter(fault))}"):
         parse_events([FINISHED, FINISHED | fault])
+
+
+def test_reading_a_file_leaves_the_collector_as_it_was_even_if_it_is_refused(tmp_path):
+    (path := tmp_path / "net.yaml").write_text("hosts: [")
+    try:
+        for set_up, is_running in (gc.disable, False), (gc.enable, True):
+            set_up()
+            with pytest.raises(InputError):
+                read_graph_file(path, 1e6)
+            assert gc.isenabled() == is_running
+    finally:
+        gc.enable()

@@ -112,6 +112,7 @@ def test_a_graph_file_keeps_the_numbers_that_it_gives_and_fills_in_the_rest(tmp_
         ("10Mbit", "10Mbit, ports: {x: 1}", "both have port 1 of x"),
         ("{x: 1}", "{q: 1}", "ports name q"),
         ("[x, {", "[{name: x, datapath_id: 0x1}, {", "x and y both have the datapath id 1"),
+        ("datapath_id: 1", "datapath_id: 1f", "line 2: write the datapath id '1f' in decimal"),
         ("[a, {", "[{name: a, address: 10.0.0.1}, {", "a and b both have the address"),
         ("10.0.0.1", "127.0.0.1", "host b: '127.0.0.1' is not an IPv4 address for a host"),
         ("rate: 10", "speed: 10", "line 4: unknown key 'speed'"),
