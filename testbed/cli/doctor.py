@@ -72,11 +72,17 @@ def _proven(capacity: "Capacity") -> Iterator["Finding"]:
 
 def _advice(capacity: "Capacity", datapath: str) -> Iterator[str]:
     from controller.model.units import format_rate
-    from testbed.doctor.capacity import HEADROOM
+    from testbed.doctor.capacity import DEFAULT_RUN_BPS, HEADROOM
 
     yield f"\nThe network carried {format_rate(max(round(capacity.total_bps, -6), 1))} in all."
     yield f"The workers opened {round(capacity.flows_per_s, -1):,.0f} flows a second."
-    yield f"At 1/{HEADROOM} of that rate, a star can have:"
+    default = f"\nThe default run sends {format_rate(DEFAULT_RUN_BPS)} on average"
+    if capacity.carries_default_run:
+        yield f"{default}, which fits: try it as it is."
+        yield "If its trials come out invalid, take a size from below."
+    else:
+        yield f"{default}, and is too large here: take a size from below."
+    yield f"\nEven with every link full, these stars need only 1/{HEADROOM} of what was carried:"
     flag = "" if datapath == "userspace" else f" --datapath {datapath}"
     sizes = [size for hosts in HOST_COUNTS if (size := capacity.largest(hosts))]
     for hosts, rate_bps, mtu in sizes:

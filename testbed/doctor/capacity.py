@@ -1,12 +1,11 @@
 """Measures what the machine can carry, on a real network that has loops and 36 hosts."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal, NamedTuple
 
 import numpy as np
+import psutil
 
 from controller.listener import listen
 from controller.model.errors import RunError
@@ -24,6 +23,8 @@ FLOOD_S = 2.0
 HEADROOM = 2
 ROUND_MEGABITS = (100, 50, 30, 20, 15, 10, 5, 4, 3, 2, 1, 0.5)
 LEAST_BYTES_PER_HOST = 2**22
+# What `flowprophet run` sends on average with no flags. Its links are idle over half of the time.
+DEFAULT_RUN_BPS = 330e6
 
 
 class Size(NamedTuple):
@@ -42,8 +43,12 @@ class Capacity:
     most_hosts: int
     """That fit in half the free memory."""
 
+    @property
+    def carries_default_run(self) -> bool:
+        return self.total_bps >= DEFAULT_RUN_BPS and self.most_hosts >= HOSTS
+
     def largest(self, hosts: int) -> Size | None:
-        """The fastest links that leave the switch its headroom, in bits and in packets."""
+        """The fastest links that, all full, leave the switch its headroom in bits and packets."""
         safe_bps = self.total_bps / HEADROOM
         for rate_bps in (megabits * 1e6 for megabits in ROUND_MEGABITS):
             mtu = int(min(MTU, rate_bps / 8 / LEAST_PACKETS_PER_S))
@@ -110,6 +115,4 @@ def _time_s(cluster: Cluster, transfers: list[Transfers]) -> float:
 
 
 def _free_bytes() -> int:
-    found = re.search(r"MemAvailable:\s+(\d+) kB", Path("/proc/meminfo").read_text())
-    assert found
-    return 1024 * int(found[1])
+    return int(psutil.virtual_memory().available)

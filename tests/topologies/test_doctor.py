@@ -1,8 +1,11 @@
 import socket
 
-from testbed.doctor.capacity import MTU, Capacity
+import pytest
+
+from testbed.cli.doctor import _advice
+from testbed.doctor.capacity import DEFAULT_RUN_BPS, MTU, Capacity
 from testbed.doctor.checks import look_over
-from tests.commands import flowprophet, free_port
+from tests.commands import flowprophet, free_port, trials_in
 
 
 def test_a_busy_port_is_named_with_the_flag_that_avoids_it():
@@ -29,3 +32,19 @@ def test_the_advice_leaves_the_switch_half_its_packets_and_fits_in_memory():
     # Slower links need smaller packets, and so as many of them.
     assert capacity.largest(190) is None
     assert Capacity({}, 100e6, 1e12, 1000, most_hosts=200).largest(256) is None
+
+
+@pytest.mark.parametrize(
+    ("total_bps", "most_hosts", "verdict"),
+    [(600e6, 200, "try it as it is"), (200e6, 200, "too large"), (600e6, 20, "too large")],
+)
+def test_the_default_run_is_judged_by_what_it_sends(total_bps, most_hosts, verdict):
+    said = "\n".join(_advice(Capacity({}, 100e6, total_bps, 1000, most_hosts), "userspace"))
+    assert said.index(verdict) < said.index("with every link full") < said.index("--workers")
+
+
+def test_the_default_run_sends_what_the_doctor_says(tmp_path):
+    flowprophet("simulate", "--policy", "fair", "--out", tmp_path)
+    (trial,) = trials_in(tmp_path)
+    sent_bytes = sum(coflow["bytes"] for coflow in trial["coflows"])
+    assert 8 * sent_bytes / trial["makespan_s"] == pytest.approx(DEFAULT_RUN_BPS, rel=0.1)
