@@ -8,6 +8,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
+
 from testbed.emulator.network import Host
 from testbed.emulator.queues import dropped_packets
 from testbed.emulator.vswitch import VSwitch
@@ -22,21 +24,13 @@ _ADVICE = "stop other work, or lower --link-rate or --workers"
 
 
 class HealthWatch:
-    """Made as a trial starts. A real engine has `all_cores`, and our own leaves the switch's."""
+    """Made as a trial starts. `cores` are those that the workers run on."""
 
-    def __init__(
-        self, vswitch: VSwitch, hosts: list[Host], all_cores: set[int] | None = None
-    ) -> None:
-        self._all_cores = all_cores
+    def __init__(self, vswitch: VSwitch, hosts: list[Host], cores: set[int]) -> None:
         self._vswitch = vswitch
         self._hosts = hosts
-        self._ticks_by_thread: dict[str, int] = {}
+        self._cores = cores
         self._before = self._counters()
-
-    def count_our_threads(self) -> int:
-        """Call it before killing any, or their time will pass for that of other programs."""
-        self._ticks_by_thread |= _ticks_on_our_cores()
-        return sum(self._ticks_by_thread.values())
 
     def readings(self, barrier_round_trips_s: list[float]) -> dict[str, float]:
         readings = {name: value - self._before[name] for name, value in self._counters().items()}
@@ -45,15 +39,15 @@ class HealthWatch:
 
     def _counters(self) -> dict[str, float]:
         tcp = sum((_tcp_counters(host.pid) for host in self._hosts), Counter())
-        rows = _rows_of(self._all_cores or os.sched_getaffinity(0))
-        ours = _ticks_of_the_lab() if self._all_cores else self.count_our_threads()
+        rows = _rows_of(self._cores)
+        ours_s = _family_cpu_s() - self._vswitch.ran_outside_s(self._cores)
         # User, nice, system, and what the hypervisor stole.
         busy = sum(int(row[column]) for row in rows for column in (1, 2, 3, 8))
         ticks_per_s = os.sysconf("SC_CLK_TCK") * len(rows)
         return {
             "duration_s": time.monotonic(),
             "drops": dropped_packets() + self._vswitch.drops(),
-            "other_programs_s": (busy - ours) / ticks_per_s,
+            "other_programs_s": busy / ticks_per_s - ours_s / len(rows),
             "workers_idle_s": sum(int(row[4]) + int(row[5]) for row in rows) / ticks_per_s,
             "switch_wait_s": self._vswitch.waited_s(),
             **{ours: tcp[theirs] for theirs, ours in _TCP_COUNTERS.items()},
@@ -90,28 +84,14 @@ def _rows_of(cores: set[int]) -> list[list[str]]:
     return [row for row in rows if row[0] in names]
 
 
-def _ticks_on_our_cores() -> dict[str, int]:
-    ticks = {}
-    # This /proc shows our own processes alone.
-    for thread in Path("/proc").glob("[0-9]*/task/*"):
-        with suppress(OSError):
-            if os.sched_getaffinity(int(thread.name)) == os.sched_getaffinity(0):
-                ticks[thread.name] = sum(_times(thread)[:2])
-    return ticks
-
-
-def _ticks_of_the_lab() -> int:
-    """Threads and children that have ended count too."""
-    ticks = 0
-    for process in Path("/proc").glob("[0-9]*"):
-        with suppress(OSError):
-            ticks += sum(_times(process))
-    return ticks
-
-
-def _times(task: Path) -> list[int]:
-    """User and system time: its own, and then its children's."""
-    return [*map(int, (task / "stat").read_text().rpartition(")")[2].split()[11:15])]
+def _family_cpu_s() -> float:
+    """Of this process and its descendants, living or ended. A visitor's shell is none of them."""
+    lab, spent_s = psutil.Process(), 0.0
+    for process in lab, *lab.children(recursive=True):
+        with suppress(psutil.Error):
+            times = process.cpu_times()
+            spent_s += times.user + times.system + times.children_user + times.children_system
+    return spent_s
 
 
 def _tcp_counters(pid: int) -> Counter[str]:

@@ -81,12 +81,13 @@ class Lab:
             "self_check": check.run(),
         }
         self._engine: EngineCluster | None = None
-        self._all_cores = os.sched_getaffinity(0)
-        if config.switch_core is not None:
-            self._all_cores.add(config.switch_core)
+        self._workers_cores = os.sched_getaffinity(0)
         if is_real:
+            if config.switch_core is not None:
+                self._workers_cores.add(config.switch_core)
             favour_control_traffic()
-            self._engine = load_engine(settings.engine).start(LabSite(self._hosts, self._all_cores))
+            site = LabSite(self._hosts, self._workers_cores)
+            self._engine = load_engine(settings.engine).start(site)
             self.facts |= self._engine.facts
         else:
             unharmed = settings.model_copy(update={"faults": ()})
@@ -109,8 +110,8 @@ class Lab:
         if self._was_disturbed:
             await_empty_queues(DRAINING_LIMIT_S)
         capture = Capture(self._topology) if settings.capture or engine else None
-        watch = HealthWatch(self._vswitch, self._hosts, self._all_cores if engine else None)
-        supervisor = Supervisor(self._parts, saboteur, watch.count_our_threads)
+        watch = HealthWatch(self._vswitch, self._hosts, self._workers_cores)
+        supervisor = Supervisor(self._parts, saboteur)
         tell(Started(policy))
         # Plain TCP has no rule to wait for.
         gate = settings.gate and (policy != "fair" or settings.routing != "ecmp")

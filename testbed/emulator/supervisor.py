@@ -4,7 +4,7 @@ import itertools
 import signal
 import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NoReturn
@@ -22,11 +22,10 @@ LONGEST_PAUSE_S = 2.0
 
 
 class Supervisor:
-    def __init__(self, parts: Parts, saboteur: Saboteur, before_step: Callable[[], object]) -> None:
+    def __init__(self, parts: Parts, saboteur: Saboteur) -> None:
         self.problems: list[str] = []
         self._parts = parts
         self._saboteur = saboteur
-        self._before_step = before_step
         self._workers = itertools.cycle(range(len(parts.workers)))
         self._changes = {link: self._changes_of(link) for link in parts.config.topology.links}
         self._links = itertools.cycle(self._changes)
@@ -55,7 +54,6 @@ class Supervisor:
                 if is_over or not self._look_round():
                     return
                 if time.monotonic() >= self._saboteur.due_s:
-                    self._before_step()
                     self._saboteur.take_step()
         except (RunError, OSError) as error:
             self._give_up(str(error))

@@ -9,6 +9,8 @@ import subprocess
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
+
 from controller.model.errors import RunError
 from controller.model.wiring import Port, bridge_name
 from testbed.emulator.tools import OVS_ENVIRONMENT, RUN_DIR, libc, run, trouble_of
@@ -34,7 +36,9 @@ class VSwitch:
         self._core: int | None = None
         self._packet_sockets: list[socket.socket] = []
         self._receive_drops = 0
-        self._waited_s = self._earlier_daemons_waited_s = 0.0
+        # By the id of each daemon that there has been, so that no total falls when one is replaced.
+        self._waited_s: dict[int, float] = {}
+        self._ran_s: dict[int, float] = {}
 
     @property
     def version(self) -> str:
@@ -52,7 +56,7 @@ class VSwitch:
         return (trouble := trouble_of(self._daemon.pid)) and f"the switch daemon {trouble}"
 
     def kill(self) -> None:
-        self.waited_s()
+        self._read_times()
         self._daemon.kill()
         self._daemon.wait()
         self.drops()
@@ -62,7 +66,6 @@ class VSwitch:
     def restart(self, any_port: Port) -> None:
         """Its ports and queues are as they were, and it has no rules."""
         self.kill()
-        self._earlier_daemons_waited_s = self._waited_s
         if trouble_of(self._database.pid):
             self._database.kill()
             self._database.wait()
@@ -109,10 +112,23 @@ class VSwitch:
 
     def waited_s(self) -> float:
         """How long it has been ready to run without a core. It polls, so CPU use says nothing."""
-        with suppress(OSError):
-            waited_ns = int(Path(f"/proc/{self._daemon.pid}/schedstat").read_text().split()[1])
-            self._waited_s = self._earlier_daemons_waited_s + waited_ns / 1e9
-        return self._waited_s
+        self._read_times()
+        return sum(self._waited_s.values())
+
+    def ran_outside_s(self, cores: set[int]) -> float:
+        """Its main thread's CPU time, if that is pinned to none of these cores."""
+        if self._core is None or self._core in cores:
+            return 0.0
+        self._read_times()
+        return sum(self._ran_s.values())
+
+    def _read_times(self) -> None:
+        pid = self._daemon.pid
+        with suppress(OSError, psutil.Error):
+            for thread in psutil.Process(pid).threads():
+                if thread.id == pid:
+                    self._ran_s[pid] = thread.user_time + thread.system_time
+            self._waited_s[pid] = int(Path(f"/proc/{pid}/schedstat").read_text().split()[1]) / 1e9
 
 
 class KernelVSwitch(VSwitch):
