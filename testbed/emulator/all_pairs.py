@@ -4,7 +4,7 @@ import socket
 from contextlib import ExitStack
 
 from controller.model.errors import RunError
-from testbed.emulator.network import Host
+from testbed.emulator.network import LiveHost
 from testbed.emulator.tools import inside
 
 _PORT = 9000
@@ -13,7 +13,7 @@ _WAIT_S = 10
 MOST_PEERS = 128
 
 
-def reach_all_pairs(hosts: list[Host]) -> int:
+def reach_all_pairs(hosts: list[LiveHost]) -> int:
     """Returns the number of ordered pairs that were tried."""
     with ExitStack() as stack:
         ends = []
@@ -31,7 +31,7 @@ def reach_all_pairs(hosts: list[Host]) -> int:
     return len(hosts) * len(shifts)
 
 
-def _expect(end: socket.socket, source: Host, destination: Host) -> None:
+def _expect(end: socket.socket, source: LiveHost, destination: LiveHost) -> None:
     packet = f"the first packet from {source.name} to {destination.name}"
     try:
         _, (sender, _) = end.recvfrom(1)

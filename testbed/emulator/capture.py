@@ -94,7 +94,7 @@ class Capture:
 
 
 def _epoch_s() -> float:
-    """A packet's time, less the monotonic clock's. The narrowest of a few readings is taken."""
+    """The narrowest of a few readings is taken."""
     readings = [(time.monotonic(), time.time(), time.monotonic()) for _ in range(3)]
     before_s, wall_s, _ = min(readings, key=lambda reading: reading[2] - reading[0])
     return wall_s - before_s

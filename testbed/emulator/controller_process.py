@@ -66,6 +66,8 @@ class _Trials:
         self._control = control
         self._policies = policies
         self._is_compared = False
+        # The loop itself keeps only a weak reference to a task.
+        self._rewriting: asyncio.Future[None] | None = None
 
     def take_up(self, order: Serve) -> None:
         self._control.record = order.record
@@ -87,6 +89,8 @@ class _Trials:
             case "end":
                 await control.delivered()
                 await control.switches.barrier()
+            case _:
+                assert request == "give record"
         return self._take_record()
 
     async def _await_switches(self) -> bool:

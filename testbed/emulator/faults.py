@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from controller.model.errors import InputError
 from controller.model.parameters import split_parameters
 from controller.model.topology import Topology
+from testbed.emulator.names import abridged, host_number
 
 _PARAMETERS = {
     "controller": (),
@@ -95,22 +96,14 @@ def _place(kind: str, given: Mapping[str, str], topology: Topology) -> tuple[str
                 return _host_first(link.a, link.b, topology)
         raise InputError(
             f"no link joins {given['from']} and {given['to']}; the switches are "
-            f"{_some(topology.switches)}"
+            f"{abridged(topology.switches)}"
         )
-    wanted = given.get("host", topology.hosts[0].name)
-    for host, link in zip(topology.hosts, topology.host_links, strict=True):
-        if wanted in (host.name, host.address):
-            return (link.a, link.b) if kind == "link" else (host.name,)
-    names = tuple(host.name for host in topology.hosts)
-    raise InputError(f"no host is called {wanted!r}; there are {_some(names)}")
+    link = topology.host_links[host_number(given["host"], topology) if "host" in given else 0]
+    return (link.a, link.b) if kind == "link" else (link.a,)
 
 
 def _host_first(a: str, b: str, topology: Topology) -> tuple[str, str]:
     return (a, b) if b in topology.switches else (b, a)
-
-
-def _some(names: tuple[str, ...]) -> str:
-    return ", ".join(names if len(names) <= 12 else [*names[:3], "...", *names[-2:]])
 
 
 def _check_together(faults: list[Fault], topology: Topology) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from testbed.emulator.network import Host
+from testbed.emulator.network import LiveHost
 from testbed.emulator.queues import dropped_packets
 from testbed.emulator.vswitch import VSwitch
 
@@ -26,7 +26,7 @@ _ADVICE = "stop other work, or lower --link-rate or --workers"
 class HealthWatch:
     """Made as a trial starts. `cores` are those that the workers run on."""
 
-    def __init__(self, vswitch: VSwitch, hosts: list[Host], cores: set[int]) -> None:
+    def __init__(self, vswitch: VSwitch, hosts: list[LiveHost], cores: set[int]) -> None:
         self._vswitch = vswitch
         self._hosts = hosts
         self._cores = cores

@@ -23,7 +23,7 @@ def tcp_route_options(*, expects_loss: bool) -> str:
 
 
 @dataclass(frozen=True)
-class Host:
+class LiveHost:
     name: str
     address: str
     pid: int
@@ -35,7 +35,7 @@ class Network:
         self, fabric: Fabric, mtu: int, route_options: str, last_queue: int, *, in_kernel: bool
     ) -> None:
         topology, wiring = fabric.topology, Wiring(fabric.topology)
-        set_sysctls({**NO_IPV6})
+        set_sysctls(NO_IPV6)
         # Otherwise Mininet rewrites the whole machine's sysctls.
         Mininet.inited = True
         self._net = net = Mininet(controller=None, autoSetMacs=True, waitConnected=False)
@@ -67,7 +67,7 @@ class Network:
         sizes = (f"link set {device} mtu {mtu} txqueuelen {QUEUE_PACKETS}" for device in devices)
         run("ip", "-batch", "-", lines=sizes)
         net.start()
-        self.hosts = [Host(h.name, h.address, nodes[h.name].pid) for h in topology.hosts]
+        self.hosts = [LiveHost(h.name, h.address, nodes[h.name].pid) for h in topology.hosts]
         neighbours = {host.address: nodes[host.name].MAC() for host in topology.hosts}
         for started in self.hosts:
             _tune(started, nodes[started.name].intfNames()[0], neighbours, mtu, route_options)
@@ -87,7 +87,7 @@ class Network:
 
 
 def _tune(
-    host: Host, device: str, neighbours: dict[str, str], mtu: int, route_options: str
+    host: LiveHost, device: str, neighbours: dict[str, str], mtu: int, route_options: str
 ) -> None:
     lines = [
         f"link set {device} mtu {mtu}",

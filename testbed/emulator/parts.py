@@ -11,7 +11,7 @@ from testbed.emulator.config import RECONFIGURING_S, LabConfig
 from testbed.emulator.controller_line import ControllerLine
 from testbed.emulator.network import Network
 from testbed.emulator.processes import Child, spawn
-from testbed.emulator.tools import run, trouble_of
+from testbed.emulator.tools import ofctl, run, trouble_of
 from testbed.emulator.vswitch import VSwitch
 from workloads.engine.hook_link import RETRY_S
 
@@ -43,7 +43,7 @@ class Parts:
             return
         for datapath_id in self.wiring.datapath_ids.values():
             of_coflows = f"cookie={COOKIE:#x}/{COOKIE_MASK:#x},tcp"
-            run("ovs-ofctl", "-O", "OpenFlow13", "del-flows", bridge_name(datapath_id), of_coflows)
+            ofctl("del-flows", bridge_name(datapath_id), of_coflows)
         self._point_switches()
 
     def restart_controller(self) -> None:

@@ -15,8 +15,8 @@ from controller.model.fabric import NO_LINK, Fabric
 from controller.model.units import format_rate
 from controller.model.wiring import Wiring, bridge_name
 from controller.openflow.rules import Priority, Table
-from testbed.emulator.network import Host
-from testbed.emulator.tools import inside, run
+from testbed.emulator.network import LiveHost
+from testbed.emulator.tools import inside, ofctl
 from workloads.engine.shuffle import reset_on_close
 
 # Traffic to these ports is marked by a rule of the check's own.
@@ -37,7 +37,7 @@ class _Stream(NamedTuple):
 class SelfCheck:
     """The master's host comes last, and is on worker 1's switch."""
 
-    def __init__(self, fabric: Fabric, hosts: list[Host], mtu: int) -> None:
+    def __init__(self, fabric: Fabric, hosts: list[LiveHost], mtu: int) -> None:
         self._fabric = fabric
         self._hosts = hosts
         self._mtu = mtu
@@ -137,7 +137,7 @@ class SelfCheck:
             for queue, port in _PORT_OF_QUEUE.items()
         ]
         for bridge in bridges:
-            run("ovs-ofctl", "-O", "OpenFlow13", "add-flows", bridge, "-", lines=rules)
+            ofctl("add-flows", bridge, "-", lines=rules)
         yield
         for bridge in bridges:
-            run("ovs-ofctl", "-O", "OpenFlow13", "del-flows", bridge, f"{_COOKIE}/-1")
+            ofctl("del-flows", bridge, f"{_COOKIE}/-1")

@@ -7,12 +7,12 @@ from typing import Any
 
 from controller.listener import LOOPBACK
 from testbed.emulator.config import REST_PORT
-from testbed.emulator.network import Host
+from testbed.emulator.network import LiveHost
 from testbed.emulator.tools import RUN_DIR, inside
 
 
 class LabSite:
-    def __init__(self, hosts: Sequence[Host], cores: Iterable[int]) -> None:
+    def __init__(self, hosts: Sequence[LiveHost], cores: Iterable[int]) -> None:
         self._pids = {host.address: host.pid for host in hosts}
         self._cores = ",".join(map(str, cores))
         self.workers: Sequence[str] = [host.address for host in hosts[:-1]]

@@ -3,7 +3,7 @@
 import ctypes
 import os
 import subprocess
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Literal
@@ -32,7 +32,11 @@ def run(*command: str, lines: Iterable[str] = ()) -> str:
     return done.stdout
 
 
-def set_sysctls(values: dict[str, object]) -> None:
+def ofctl(*words: str, lines: Iterable[str] = ()) -> None:
+    run("ovs-ofctl", "-O", "OpenFlow13", *words, lines=lines)
+
+
+def set_sysctls(values: Mapping[str, object]) -> None:
     """For keys under net, which belong to the current namespace. Unknown ones are passed over."""
     for key, value in values.items():
         path = Path("/proc/sys/net", *key.split("."))

@@ -8,8 +8,9 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
-from controller.model.errors import InputError, RunError
+from controller.model.errors import RunError
 from testbed.emulator.floor_plan import FloorPlan
+from testbed.emulator.names import host_number
 from testbed.emulator.tools import OVS_ENVIRONMENT
 
 _PROMPT = "from testbed.emulator.prompt import main; main()"
@@ -22,7 +23,7 @@ def visit(run_pid: int, host: str | None, command: Sequence[str]) -> NoReturn:
     if host is None:
         command = [sys.executable, "-I", "-c", _PROMPT]
     else:
-        network = lab / f"root/proc/{_pid_of(host, plan)}/ns/net"
+        network = lab / f"root/proc/{plan.pids[host_number(host, plan.topology)]}/ns/net"
         environment["PS1"] = host.replace("$", "").replace("`", "").replace("\\", "") + ":\\w# "
     # In the lab's PID namespace, whatever the user leaves running ends with the cluster.
     enter = ["nsenter", f"--net={network}", f"--mount={lab}/ns/mnt"]
@@ -38,13 +39,3 @@ def _lab_of(run_pid: int) -> tuple[Path, FloorPlan]:
             ):
                 return process, FloorPlan.load(process / "root")
     raise RunError("the cluster's network is not up yet; try again in a moment")
-
-
-def _pid_of(wanted: str, plan: FloorPlan) -> int:
-    hosts = plan.topology.hosts
-    for host, pid in zip(hosts, plan.pids, strict=True):
-        if wanted in (host.name, host.address):
-            return pid
-    names = [host.name for host in hosts]
-    listed = names if len(names) <= 12 else [*names[:3], "...", *names[-2:]]
-    raise InputError(f"no host is called {wanted!r}; there are {', '.join(listed)}")

@@ -13,7 +13,7 @@ import psutil
 
 from controller.model.errors import RunError
 from controller.model.wiring import Port, bridge_name
-from testbed.emulator.tools import OVS_ENVIRONMENT, RUN_DIR, libc, run, trouble_of
+from testbed.emulator.tools import OVS_ENVIRONMENT, RUN_DIR, libc, ofctl, run, trouble_of
 
 _PIDFD_GETFD = 438
 _SO_SNDBUFFORCE, _SO_RCVBUFFORCE = 32, 33
@@ -162,7 +162,7 @@ def _start_daemon() -> "subprocess.Popen[bytes]":
 def open_send_socket(bridge: str, port: int) -> None:
     """The socket that every queued packet counts against exists once one has been sent."""
     frame = f"in_port=controller packet={_IDLE_FRAME} actions=output:{port}"
-    run("ovs-ofctl", "-O", "OpenFlow13", "packet-out", bridge, frame)
+    ofctl("packet-out", bridge, frame)
 
 
 def size_buffers(pid: int, send_bytes: int, receive_bytes: int) -> list[socket.socket]:
