@@ -94,7 +94,7 @@ class Capture:
 
 
 def _epoch_s() -> float:
-    """The narrowest of a few readings is taken."""
+    """The wall clock, which packets bear, less the monotonic one, from the quickest of 3 tries."""
     readings = [(time.monotonic(), time.time(), time.monotonic()) for _ in range(3)]
     before_s, wall_s, _ = min(readings, key=lambda reading: reading[2] - reading[0])
     return wall_s - before_s

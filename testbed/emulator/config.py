@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import median
+from typing import Literal
 
 import networkx as nx
 
@@ -93,6 +94,10 @@ class Begin:
     @property
     def is_compared(self) -> bool:
         return isinstance(self.policy, int)
+
+
+Request = Begin | Literal["await switches", "check", "rewrite classes", "give record", "end"]
+"""What a controller that serves can be asked."""
 
 
 @dataclass(frozen=True)

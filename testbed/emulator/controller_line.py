@@ -8,7 +8,7 @@ from typing import Any
 from controller.control.record import PredictedFlows, Record
 from controller.model.errors import RunError
 from testbed.emulator import children
-from testbed.emulator.config import Begin, LabConfig, Serve
+from testbed.emulator.config import Begin, LabConfig, Request, Serve
 from testbed.emulator.processes import Child, spawn
 from testbed.emulator.tools import trouble_of
 
@@ -90,7 +90,7 @@ class ControllerLine:
             if first is None or len(first.source) < len(flows.source):
                 self._first_predictions[coflow_id] = flows
 
-    def _ask(self, request: object) -> Any:
+    def _ask(self, request: Serve | Request) -> Any:
         assert self.process
         try:
             self.process.line.send(request)

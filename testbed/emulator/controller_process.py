@@ -17,7 +17,7 @@ from controller.prophet.courier import Courier
 from controller.scheduling.scheduler import PERIOD_S
 from controller.service import ServiceConfig, start
 from controller.shaping.shaper import TcShaper
-from testbed.emulator.config import RECONFIGURING_S, REST_PORT, Begin, LabConfig, Serve
+from testbed.emulator.config import RECONFIGURING_S, REST_PORT, Begin, LabConfig, Request, Serve
 from testbed.emulator.tools import inside
 
 SWITCHES_LIMIT_S = 20.0
@@ -74,7 +74,7 @@ class _Trials:
         if order.last_trial:
             self._put_in_force(order.last_trial)
 
-    async def answer(self, request: object) -> object:
+    async def answer(self, request: Request) -> object:
         control = self._control
         match request:
             case Begin():
@@ -86,12 +86,12 @@ class _Trials:
             case "rewrite classes":
                 self._rewriting = asyncio.ensure_future(self._rewrite_classes())
                 return None
+            case "give record":
+                return self._take_record()
             case "end":
                 await control.delivered()
                 await control.switches.barrier()
-            case _:
-                assert request == "give record"
-        return self._take_record()
+                return self._take_record()
 
     async def _await_switches(self) -> bool:
         switches, end_s = self._control.switches, time.monotonic() + SWITCHES_LIMIT_S

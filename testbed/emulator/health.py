@@ -85,7 +85,10 @@ def _rows_of(cores: set[int]) -> list[list[str]]:
 
 
 def _family_cpu_s() -> float:
-    """Of this process and its descendants, living or ended. A visitor's shell is none of them."""
+    """Of this process and its descendants, living or ended.
+
+    The lab is PID 1, so a daemon or an orphan stays among them. A visitor's shell is not one.
+    """
     lab, spent_s = psutil.Process(), 0.0
     for process in lab, *lab.children(recursive=True):
         with suppress(psutil.Error):

@@ -1,5 +1,6 @@
 """Whose CPU time counts as that of other programs."""
 
+import os
 import subprocess
 import sys
 import time
@@ -8,8 +9,17 @@ from unittest.mock import Mock
 import pytest
 
 from testbed.emulator import health, vswitch
+from testbed.emulator.requirements import UNSHARE
 
 SPIN = "import time\nwhile time.process_time() < 0.3: pass"
+# The output's pipe stays open until the daemon, whose parent has long gone, has ended too.
+START_A_DAEMON = f"""
+import subprocess, sys
+from testbed.emulator.health import _family_cpu_s
+before_s = _family_cpu_s()
+subprocess.check_output(["setsid", "--fork", sys.executable, "-c", {SPIN!r}])
+print(_family_cpu_s() - before_s)
+"""
 
 
 @pytest.fixture
@@ -51,6 +61,11 @@ def test_a_child_that_has_ended_is_no_other_program(monkeypatch, switch):
         subprocess.run([sys.executable, "-c", SPIN])
 
     assert others_s(monkeypatch, switch, {0}, work) == pytest.approx(0.7, abs=0.12)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+def test_nor_is_a_daemon_that_has_left_its_parent():
+    assert float(subprocess.check_output([*UNSHARE, sys.executable, "-c", START_A_DAEMON])) > 0.25
 
 
 @pytest.mark.parametrize(("cores", "expected_s"), [({0}, 1), ({0, 1}, 0.7)])
