@@ -78,7 +78,7 @@ def _show_simulator(
     from testbed.simulator.benchmarks import first_jobs, time_trial
     from workloads.source import WorkloadSource, build_workload
 
-    rate_bps = link_rate_bps({"link_rate": link_rate})
+    rate_bps = link_rate_bps(link_rate)
     choices = [choose_policy(text) for text in policy.split(",")]
     source = WorkloadSource(trace=trace, first=first)
     workload = build_workload(source, workers=None, link_rate_bps=rate_bps, seed=0)

@@ -1,9 +1,11 @@
 """What a run shows as it goes (on standard error) and at its end (on standard output)."""
 
+import shlex
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
 from functools import partial
+from pathlib import Path
 
 import click
 from rich.console import Console
@@ -14,7 +16,8 @@ from testbed.experiment.plan import Experiment, Turn
 from testbed.experiment.trials import simulated_trial
 from testbed.report.table import print_summary
 from testbed.results.log import TrialLog
-from testbed.results.store import ResultFolder, Results
+from testbed.results.saved import Results
+from testbed.results.store import ResultFolder
 from testbed.results.trial import Trial
 
 RunTrial = Callable[[Turn, Callable[[int], None]], tuple[Trial, TrialLog]]
@@ -49,7 +52,7 @@ def job_progress(title: str) -> Iterator[Callable[[int, int], None]]:
 
 
 def run_simulated(experiment: Experiment, folder: ResultFolder) -> None:
-    with keeping_finished_trials(folder):
+    with telling_how_to_resume(folder.path, folder.has_trials):
         turns = list(experiment.turns(folder))
         # A policy may print, and standard output is for results.
         with redirect_stdout(sys.stderr):
@@ -78,27 +81,32 @@ def run_one_trial(
 
 
 @contextmanager
-def keeping_finished_trials(folder: ResultFolder) -> Iterator[None]:
+def telling_how_to_resume(out: Path, has_trials: Callable[[], bool]) -> Iterator[None]:
     try:
         yield
     except (KeyboardInterrupt, RunError):
-        if folder.results.trials:
-            say(f"\nThe finished trials are kept. To go on, add: --out {folder.path} --resume")
+        if has_trials():
+            flags = shlex.join(["--out", str(out), "--resume"])
+            say(f"\nThe finished trials are kept. To go on, add: {flags}")
         raise
 
 
 def conclude(folder: ResultFolder) -> None:
+    # Matplotlib takes half a second to load.
     from testbed.report.cct_chart import write_cct_chart
 
     folder.write_tables()
     write_cct_chart(folder)
-    print_summary(folder.results, Console())
-    click.echo(f"\nResults: {folder.path}")
+    show_results(folder.results, folder.path)
+
+
+def show_results(results: Results, saved_in: Path) -> None:
+    print_summary(results, Console())
+    click.echo(f"\nResults: {saved_in}")
 
 
 def require_valid_trials(results: Results) -> None:
-    valid = {trial.policy for trial in results.trials if trial.valid}
-    if lacking := [policy for policy in results.policies if policy not in valid]:
+    if lacking := results.policies_without_result:
         raise RunError(f"no trial of {', '.join(lacking)} was valid")
 
 

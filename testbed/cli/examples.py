@@ -12,15 +12,13 @@ _EXAMPLES = Path(__file__).parents[1] / "examples"
 @click.option("--out", type=Path, metavar="DIR", default="examples", show_default=True)
 def examples(out: Path) -> None:
     """Copy the example files into a new folder."""
-    from controller.model.errors import InputError, RunError
-    from testbed.results.output import OutputFolder
+    from controller.model.errors import RunError
+    from testbed.results.output import OutputFolder, check_new
 
     if not _EXAMPLES.is_dir():
         raise RunError("this copy was built from a checkout without links, and has no examples")
+    check_new(out)
     folder = OutputFolder(out)
-    folder.check_writable()
-    if out.exists():
-        raise InputError(f"{out} exists already; choose another --out")
     for path in sorted(_EXAMPLES.rglob("*")):
         name = path.relative_to(_EXAMPLES)
         if path.is_file() and "__pycache__" not in name.parts:

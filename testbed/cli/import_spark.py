@@ -34,7 +34,7 @@ def import_spark(
     """
     from controller.model.errors import InputError
     from testbed.cli.options import link_rate_bps
-    from testbed.results.output import OutputFolder
+    from testbed.results.output import check_new
     from workloads.adapters.spark_log.files import find_logs
     from workloads.adapters.spark_log.merge import merge
     from workloads.adapters.spark_log.notes import notes_on
@@ -42,15 +42,13 @@ def import_spark(
     from workloads.adapters.spark_log.writer import job_file
 
     if out:
-        OutputFolder(out.parent).check_writable()
-        if out.exists():
-            raise InputError(f"{out} exists already; choose another --out")
+        check_new(out)
     found = [log for path in logs for log in find_logs(path)]
     if link_rate is None:
         if not sys.stdin.isatty():
             raise InputError("a log does not hold the link rate; give it like --link-rate 10Gbit")
         link_rate = click.prompt("The link rate of the cluster's hosts, such as 10Gbit", err=True)
-    rate_bps = link_rate_bps({"link_rate": link_rate})
+    rate_bps = link_rate_bps(link_rate)
 
     bar = click.progressbar(found, label="Reading logs", show_pos=True, file=sys.stderr)
     with bar if sys.stderr.isatty() else nullcontext(found) as each:
@@ -67,7 +65,7 @@ def import_spark(
     if not out:
         click.echo("\nTo save these jobs for run and simulate, add: --out FILE")
         return
-    OutputFolder(out.parent).write(out.name, job_file(merged, notes))
+    check_new(out).write(out.name, job_file(merged, notes))
     click.echo(f"\nNext: flowprophet simulate --job {shlex.quote(str(out))}")
 
 

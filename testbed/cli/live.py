@@ -11,7 +11,6 @@ from controller.model.errors import InputError
 from controller.model.units import format_rate
 from testbed.cli import console
 from testbed.cli.console import say
-from testbed.cli.options import REST_PORT
 from testbed.emulator.claim import claim_machine
 from testbed.emulator.cluster import start_cluster
 from testbed.emulator.requirements import check_machine, check_settings
@@ -20,6 +19,8 @@ from testbed.experiment.keep_up import serve_submissions
 from testbed.experiment.plan import Experiment
 from testbed.experiment.submissions import open_desk
 from testbed.experiment.trials import LiveTrials
+from testbed.ports import REST_PORT
+from testbed.report.formats import plural
 from testbed.results.store import ResultFolder
 
 LONG_RUN_S = 600
@@ -51,7 +52,7 @@ def run_live(
         rest = stack.enter_context(listen(rest_port, "--rest-port"))
         desk = stack.enter_context(open_desk(rest_port)) if keep_up else None
         _announce(experiment, live, len(turns))
-        with console.keeping_finished_trials(folder):
+        with console.telling_how_to_resume(folder.path, folder.has_trials):
             cluster = stack.enter_context(
                 start_cluster(settings, experiment.topology, rest, openflow_port, experiment.files)
             )
@@ -70,8 +71,9 @@ def _announce(experiment: Experiment, live: LiveTrials, trials: int) -> None:
     settings, workload = experiment.settings, experiment.workload(0)
     total_s = estimate.run_time_s(live.span_s(), trials, experiment.topology, settings.engine)
     say(
-        f"{trials} trial(s) of {len(workload.jobs)} job(s) on {settings.workers} workers with "
-        f"{format_rate(settings.link_rate_bps)} links: about {estimate.in_words(total_s)}."
+        f"{plural(trials, 'trial')} of {plural(len(workload.jobs), 'job')} on "
+        f"{settings.workers} workers with {format_rate(settings.link_rate_bps)} links: "
+        f"about {estimate.in_words(total_s)}."
     )
     if total_s > LONG_RUN_S:
         scale = settings.source.scale * SHORT_RUN_S / total_s

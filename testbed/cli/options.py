@@ -1,15 +1,12 @@
-"""The flags that several commands share, and the settings that they make."""
+"""The flags that several commands share."""
 
-import os
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 import click
 
-if TYPE_CHECKING:
-    from testbed.experiment.plan import Experiment
-    from workloads.source import WorkloadSource
+from testbed.ports import OPENFLOW_PORT, REST_PORT
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -17,8 +14,6 @@ DEFAULT_POLICIES = "fair,sebf"
 DEFAULT_LINK_RATE = "20Mbit"
 QUEUE_CHOICES = [*map(str, range(1, 8)), "unlimited"]
 MAX_WORKERS = 10_000
-REST_PORT = 8080
-OPENFLOW_PORT = 6653
 TOKEN_VARIABLE = "FLOWPROPHET_TOKEN"
 PORT = click.IntRange(1, 65535)
 _ABOVE_ZERO = click.FloatRange(min=0, min_open=True)
@@ -83,7 +78,7 @@ pool_options = _all_of(
 )
 
 
-def experiment_options(*, queues: str, repeats: int) -> Callable[[Command], Command]:
+def experiment_options(*, repeats: int) -> Callable[[Command], Command]:
     return _all_of(
         click.option(
             "--policy",
@@ -116,7 +111,7 @@ def experiment_options(*, queues: str, repeats: int) -> Callable[[Command], Comm
             "--queues",
             type=click.Choice(QUEUE_CHOICES),
             metavar="1-7|unlimited",
-            default=queues,
+            default="unlimited",
             show_default=True,
             help="Priority queues shared by all coflows, or one for each.",
         ),
@@ -137,66 +132,11 @@ def experiment_options(*, queues: str, repeats: int) -> Callable[[Command], Comm
     )
 
 
-def workload_source(flags: dict[str, Any]) -> "WorkloadSource":
-    from workloads.source import WorkloadSource
-
-    return WorkloadSource(**{name: flags[name] for name in WorkloadSource.model_fields})
-
-
-def link_rate_bps(flags: dict[str, Any]) -> float:
+def link_rate_bps(text: str | None) -> float:
     from controller.model.errors import InputError
     from controller.model.units import parse_rate
 
     try:
-        return parse_rate(DEFAULT_LINK_RATE if flags["link_rate"] is None else flags["link_rate"])
+        return parse_rate(DEFAULT_LINK_RATE if text is None else text)
     except InputError as error:
         raise InputError(f"--link-rate: {error}") from None
-
-
-def plan_experiment(
-    mode: Literal["live", "simulated"], flags: dict[str, Any], default_repeats: int, **more: Any
-) -> "Experiment":
-    """Every input is loaded and checked here, so that nothing starts on a bad one."""
-    from controller.model.textfile import pinned
-
-    # A rerun finds its copies by these names, perhaps under another user's home.
-    policy = ",".join(map(_expand_home, flags["policy"].split(",")))
-    flags = flags | {"policy": policy, "topology": _expand_home(flags["topology"])}
-    with pinned({}) as files:
-        experiment = _plan(mode, flags, default_repeats, **more)
-    experiment.files |= files
-    return experiment
-
-
-def _expand_home(text: str) -> str:
-    return os.path.expanduser(text.strip())  # noqa: PTH111 (Path would drop a leading ./)
-
-
-def _plan(
-    mode: Literal["live", "simulated"], flags: dict[str, Any], default_repeats: int, **more: Any
-) -> "Experiment":
-    from testbed.cli.network_size import size_network
-    from testbed.cli.scenario import with_scenario_defaults
-    from testbed.emulator.config import choose_mtu
-    from testbed.experiment.plan import Experiment
-    from testbed.results.settings import Settings
-
-    flags = with_scenario_defaults(flags)
-    source, rate_bps = workload_source(flags), link_rate_bps(flags)
-    topology, workload, rate_bps = size_network(flags, source, rate_bps)
-    settings = Settings(
-        mode=mode,
-        policies=tuple(text.strip() for text in flags["policy"].split(",")),
-        source=source,
-        topology=flags["topology"],
-        routing=flags["routing"],
-        workers=workload.workers,
-        link_rate_bps=rate_bps,
-        queues=flags["queues"],
-        repeats=flags["repeats"] or (1 if source.quick else default_repeats),
-        seed=flags["seed"],
-        predictor=flags["predictor"],
-        mtu=flags["mtu"] or (choose_mtu(topology) if mode == "live" else None),
-        **more,
-    )
-    return Experiment(settings, workload, topology)

@@ -19,7 +19,7 @@ def queues() -> None:
 @click.option("--link-rate", metavar="RATE", default=DEFAULT_LINK_RATE, show_default=True)
 def add(names: tuple[str, ...], link_rate: str) -> None:
     """Limit each port to the link rate, and give it the priority queues."""
-    rate_bps = link_rate_bps({"link_rate": link_rate})
+    rate_bps = link_rate_bps(link_rate)
     _check_machine()
     from testbed.emulator.bridges import add_queues
 

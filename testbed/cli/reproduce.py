@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from testbed.cli.options import folder_options, port_options, share_option
+from testbed.cli.options import folder_options, rest_port_option, share_option
 
 
 @click.command()
@@ -19,8 +19,8 @@ from testbed.cli.options import folder_options, port_options, share_option
 )
 @click.option("--list", "only_list", is_flag=True, help="List the figures, and run nothing.")
 @folder_options
+@rest_port_option
 @share_option
-@port_options
 def reproduce(
     name: str,
     quick: bool,
@@ -30,7 +30,6 @@ def reproduce(
     resume: bool,
     share_machine: bool,
     rest_port: int,
-    openflow_port: int,
 ) -> None:
     """Rerun a paper's experiments, and report ours beside theirs.
 
@@ -41,7 +40,7 @@ def reproduce(
     from testbed.reproduce.page import write_page
     from testbed.reproduce.papers import named_figures, named_paper
     from testbed.reproduce.schedule import batches_for, open_runs
-    from testbed.results.store import chosen_folder
+    from testbed.results.destination import chosen_folder
 
     paper = named_paper(name, quick=quick)
     chosen = named_figures(paper, figures)
@@ -51,7 +50,7 @@ def reproduce(
         return
     out = chosen_folder(out, resume=resume)
     runs = open_runs(paper.figures, out, resume=resume)
-    run_batches(batches_for(chosen, runs), out, rest_port, openflow_port, shared=share_machine)
+    run_batches(batches_for(chosen, runs), out, rest_port, shared=share_machine)
     for figure in chosen:
         measure(figure, out)
     page, found = write_page(paper, runs, out, quick=quick)

@@ -5,7 +5,8 @@ from typing import Any
 
 import click
 
-from testbed.cli.options import OPENFLOW_PORT, folder_options, pool_options
+from testbed.cli.options import folder_options, pool_options
+from testbed.ports import OPENFLOW_PORT
 
 
 @click.command()
@@ -20,11 +21,12 @@ def rerun(folder: Path, **flags: Any) -> None:
     """
     from controller.model.errors import InputError
     from testbed.cli.console import run_simulated
-    from testbed.cli.sweep_progress import run_sweep
+    from testbed.cli.sweep_run import run_sweep
     from testbed.experiment.plan import Experiment
     from testbed.results.inputs import read_copies
+    from testbed.results.saved import SWEEP_FILE
     from testbed.results.store import ResultFolder
-    from testbed.sweep.folder import SWEEP_FILE, read_sweep
+    from testbed.sweep.folder import read_sweep
 
     if (folder / SWEEP_FILE).is_file():
         sweep = read_sweep(folder)

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from testbed.cli.options import experiment_options, plan_experiment, port_options, share_option
+from testbed.cli.options import experiment_options, port_options, share_option
 
 if TYPE_CHECKING:
     from testbed.experiment.plan import Experiment
@@ -20,7 +20,7 @@ datapath_option = click.option(
 
 
 @click.command()
-@experiment_options(queues="unlimited", repeats=REPEATS)
+@experiment_options(repeats=REPEATS)
 @click.option(
     "--engine",
     type=click.Choice(["toy", "spark", "hadoop"]),
@@ -78,6 +78,8 @@ def run(**flags: Any) -> None:
 
 def plan_run(flags: dict[str, Any]) -> "Experiment":
     """A sweep plans its points with this too."""
+    from testbed.cli.planning import plan_experiment
+
     if flags["engine"] != "toy":
         from testbed.cli.engine import with_engine_defaults
 

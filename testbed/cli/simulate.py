@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from testbed.cli.options import experiment_options, plan_experiment
+from testbed.cli.options import experiment_options
 
 if TYPE_CHECKING:
     from testbed.experiment.plan import Experiment
@@ -13,7 +13,7 @@ REPEATS = 1
 
 
 @click.command()
-@experiment_options(queues="unlimited", repeats=REPEATS)
+@experiment_options(repeats=REPEATS)
 @click.option(
     "--mtu",
     type=click.IntRange(576, 65000),
@@ -35,4 +35,6 @@ def simulate(**flags: Any) -> None:
 
 def plan_simulation(flags: dict[str, Any]) -> "Experiment":
     """A sweep plans its points with this too."""
+    from testbed.cli.planning import plan_experiment
+
     return plan_experiment("simulated", flags, REPEATS, step_s=flags["step"])

@@ -21,11 +21,11 @@ from testbed.cli.interrupt import INTERRUPTED, on_interrupt
 from testbed.cli.options import TOKEN_VARIABLE, link_rate_bps
 from testbed.experiment.topologies import FILE_SUFFIXES, read_topology_file
 
-PARTING_LIMIT_S = 1.0
+CLEARING_LIMIT_S = 1.0
 
 
 def configure(flags: dict[str, Any]) -> ServiceConfig:
-    rate_bps = link_rate_bps(flags)
+    rate_bps = link_rate_bps(flags["link_rate"])
     planned = read_topology_file(flags["topology"], rate_bps) if flags["topology"] else Topology()
     if planned is None:
         raise InputError(f"--topology: give a file that ends in {', '.join(FILE_SUFFIXES)}")
@@ -64,7 +64,7 @@ async def _serve(config: ServiceConfig) -> None:
         # Left behind, a coflow's rule would keep later traffic in that coflow's queue.
         control.swap(choose_policy("fair"))
         with suppress(asyncio.TimeoutError):
-            await asyncio.wait_for(control.switches.barrier(), PARTING_LIMIT_S)
+            await asyncio.wait_for(control.switches.barrier(), CLEARING_LIMIT_S)
 
 
 def _token(rest_host: str) -> str | None:

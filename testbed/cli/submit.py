@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from testbed.cli.options import rest_port_option, workload_options, workload_source
+from testbed.cli.options import rest_port_option, workload_options
 
 
 @click.command()
@@ -13,12 +13,10 @@ from testbed.cli.options import rest_port_option, workload_options, workload_sou
 @rest_port_option
 def submit(**flags: Any) -> None:
     """Run jobs on a cluster left up by `run --keep-up`, under the policy in force."""
-    from rich.console import Console
-
     from testbed.cli import console
+    from testbed.cli.planning import workload_source
     from testbed.experiment import submissions
-    from testbed.report.table import print_summary
-    from testbed.results.store import Results
+    from testbed.results.saved import Results
 
     submission = submissions.Submission(
         source=workload_source(flags), seed=flags["seed"], folder=str(Path.cwd())
@@ -27,6 +25,5 @@ def submit(**flags: Any) -> None:
         for news in submissions.submit(submission, flags["rest_port"]):
             show(news.jobs_done, news.jobs)
     results = Results.model_validate_json(news.results or "")
-    print_summary(results, Console())
-    click.echo(f"\nResults: {news.saved_in}")
+    console.show_results(results, Path(news.saved_in or ""))
     console.require_valid_trials(results)

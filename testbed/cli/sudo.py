@@ -6,22 +6,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from testbed.sudo_user import sudo_user
+
 _PACKAGES = "controller", "workloads", "testbed"
 
 
 @contextmanager
 def handing_back_caches() -> Iterator[None]:
     """Numba fails on a cache that it may not read, and pip on a folder that it may not empty."""
-    user, group = os.environ.get("SUDO_UID", ""), os.environ.get("SUDO_GID", "")
-    if not (user.isdecimal() and group.isdecimal() and os.geteuid() == 0):
-        yield
-        return
     try:
         yield
     finally:
-        for cache in _caches(int(user)):
-            with suppress(OSError):
-                _give(cache, int(user), int(group))
+        if (owner := sudo_user()) and os.geteuid() == 0:
+            for cache in _caches(owner[0]):
+                with suppress(OSError):
+                    _give(cache, *owner)
 
 
 def _caches(user: int) -> Iterator[Path]:

@@ -26,7 +26,7 @@ def sweep(file: Path, **flags: Any) -> None:
         repeats: 5
     """
     from testbed.cli.sweep_points import plan_points
-    from testbed.cli.sweep_progress import run_sweep
+    from testbed.cli.sweep_run import run_sweep
     from testbed.sweep.grid import Grid
 
     grid = Grid(file)

@@ -26,7 +26,7 @@ _COMMANDS: dict[str, tuple[click.Command, Callable[[dict[str, Any]], Experiment]
     "live": (run, plan_run),
 }
 # These say where and how a command runs, and not what it measures.
-_NOT_SETTINGS = {"out", "resume", "keep-up", "rest-port", "openflow-port"}
+_NOT_SETTINGS = {"out", "resume", "keep-up", "share-machine", "rest-port", "openflow-port"}
 _FLOAT = re.compile(r"\d+(\.\d*|(\.\d*)?[eE][-+]?\d+)")
 
 

@@ -7,8 +7,6 @@ import click
 
 from testbed.cli.options import DEFAULT_LINK_RATE, link_rate_bps, seed_option
 
-_FILE = click.Path(dir_okay=False, path_type=Path)
-
 
 @click.group()
 def trace() -> None:
@@ -16,18 +14,20 @@ def trace() -> None:
 
 
 @trace.command()
-@click.option("--out", type=_FILE, help="Where to save it.  [default: FB2010-1Hr-150-0.txt]")
-@click.option("--url", help="A mirror to use in place of the publisher.")
+@click.option("--out", type=Path, metavar="FILE", help="[default: FB2010-1Hr-150-0.txt]")
+@click.option("--url", metavar="URL", help="A mirror to use in place of the publisher.")
 def download(out: Path | None, url: str | None) -> None:
     """Download the Facebook trace from its publisher, and check its SHA-256."""
     import hashlib
 
     from controller.model.errors import InputError
+    from testbed.results.output import check_new
     from workloads.traces import download as facebook
 
     out = out or Path(facebook.FACEBOOK_NAME)
-    if not out.exists():
-        _save(out, facebook.fetch_checked(url or facebook.FACEBOOK_URL, facebook.FACEBOOK_SHA256))
+    if not os.path.lexists(out):
+        folder, url = check_new(out), url or facebook.FACEBOOK_URL
+        folder.write(out.name, facebook.fetch_checked(url, facebook.FACEBOOK_SHA256))
     elif not (
         out.is_file()
         and out.stat().st_size <= facebook.MAX_DOWNLOAD_BYTES
@@ -38,7 +38,7 @@ def download(out: Path | None, url: str | None) -> None:
 
 
 @trace.command(context_settings={"show_default": True})
-@click.option("--out", type=_FILE, help="Where to save it.  [default: standard output]")
+@click.option("--out", type=Path, metavar="FILE", help="[default: standard output]")
 @click.option("--workers", type=int, default=36, help="The number of ports.")
 @click.option(
     "--link-rate", metavar="RATE", default=DEFAULT_LINK_RATE, help="What sizes and load are for."
@@ -51,25 +51,15 @@ def generate(
 ) -> None:
     """Write a Facebook-like trace in the coflow-benchmark format."""
     from controller.model.parameters import convert_parameters
+    from testbed.results.output import check_new
     from workloads.generators.facebook import facebook, facebook_trace
     from workloads.setting import Setting
     from workloads.traces.coflow_benchmark import format_lines
 
     convert_parameters("trace generate", facebook, {"load": str(load), "coflows": str(coflows)})
-    setting = Setting(workers, link_rate_bps({"link_rate": link_rate}), seed)
+    setting = Setting(workers, link_rate_bps(link_rate), seed)
     made = facebook_trace(setting, load, coflows)
     text = "".join(f"{line}\n" for line in format_lines(made))
     if out:
-        _save(out, text.encode())
+        check_new(out).write(out.name, text.encode())
     click.echo(out or text, nl=bool(out))
-
-
-def _save(path: Path, content: bytes) -> None:
-    from controller.model.errors import InputError
-    from testbed.results.output import OutputFolder
-
-    folder = OutputFolder(path.parent)
-    folder.check_writable()
-    if os.path.lexists(path):
-        raise InputError(f"{path} exists already; choose another --out")
-    folder.write(path.name, content)

@@ -15,6 +15,7 @@ from controller.model.topology import Link, Topology
 from controller.prophet.predictor import PROPHET, Predictor
 from testbed.emulator.config import Failed, JobsDone, LabConfig, Ready, Started, TrialOrder
 from testbed.emulator.requirements import UNSHARE
+from testbed.ports import OPENFLOW_PORT
 from testbed.results.log import TrialLog
 from testbed.results.settings import Settings
 from workloads.engine.job import Workload
@@ -81,7 +82,7 @@ def start_cluster(
     settings: Settings,
     topology: Topology,
     rest_listener: socket.socket,
-    openflow_port: int = 6653,  # Inside the cluster's own namespace, where it is always free.
+    openflow_port: int = OPENFLOW_PORT,  # In the cluster's own namespace, where it is always free.
     files: Files | None = None,
 ) -> Iterator[Cluster]:
     """The REST listener was opened out here, which is how the user's own curl can reach it."""

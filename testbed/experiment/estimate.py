@@ -31,7 +31,7 @@ def trace_span_s(workload: Workload, fabric: Fabric) -> float:
     return float(idle_s.max())
 
 
-def run_time_s(trial_span_s: float, trials: int, topology: Topology, engine: str = "toy") -> float:
+def run_time_s(trial_span_s: float, trials: int, topology: Topology, engine: str) -> float:
     start_s = START_S + START_S_PER_LINK * len(topology.links)
     if engine != "toy":
         start_s += load_engine(engine).start_s

@@ -10,7 +10,7 @@ from controller.model.arrays import Floats
 from testbed.report.distributions import pooled
 from testbed.report.style import Chart, finish, log_scale, new_axes, point_style
 from testbed.results.flows import FlowTable
-from testbed.results.store import Results
+from testbed.results.saved import Results
 
 # Points closer than this hide each other, so one of them is drawn.
 _CELLS_PER_DECADE = 25

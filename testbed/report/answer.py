@@ -7,8 +7,8 @@ from pathlib import Path
 
 from controller.model.units import format_rate
 from testbed.report.formats import plural, seconds, signed_percent
+from testbed.results.saved import Results
 from testbed.results.statistics import CONFIDENCE, NEGLIGIBLE, Change, Comparison, Measure
-from testbed.results.store import Results
 
 MEAN_CCT: Measure = attrgetter("mean_cct_s")
 MEAN_JCT: Measure = attrgetter("mean_jct_s")

@@ -7,8 +7,8 @@ import numpy as np
 from controller.model.arrays import Floats
 from testbed.report.style import Chart, finish, line_style, log_scale, new_axes
 from testbed.results.flows import FlowTable
+from testbed.results.saved import Results
 from testbed.results.statistics import Comparison
-from testbed.results.store import Results
 from testbed.results.trial import Trial
 
 _MAX_STEPS = 600

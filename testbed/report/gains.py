@@ -14,8 +14,8 @@ from testbed.report.style import (
     short_label,
 )
 from testbed.report.summary import bin_cct
+from testbed.results.saved import Results
 from testbed.results.statistics import Comparison
-from testbed.results.store import Results
 from testbed.results.trial import BINS
 
 # An interval may reach a ratio of zero, which a logarithmic axis cannot show.

@@ -5,13 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from testbed.results.store import (
-    WITH_PARAMETERS,
-    ResultFolder,
-    Results,
-    flat_settings,
-    parameters_in,
-)
+from testbed.results.saved import Results
+from testbed.results.settings import WITH_PARAMETERS, flat_settings, parameters_in
+from testbed.results.store import ResultFolder
 
 # These follow from the mode, so a live run and its simulation differ in one setting.
 _OF_THE_MODE = ("mtu", "tcp", "datapath", "gate", "capture", "step_s")

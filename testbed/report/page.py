@@ -19,8 +19,9 @@ from testbed.report.style import COLUMN_INCHES, Chart, paper_style
 from testbed.report.summary import Table, summary_tables
 from testbed.report.timeline import timeline_chart, timeline_table
 from testbed.results.output import OutputFolder, file_name
+from testbed.results.settings import flat_settings
 from testbed.results.statistics import Comparison
-from testbed.results.store import find_runs, flat_settings
+from testbed.results.store import find_runs
 
 PAGE_FILE = "report.html"
 FILES_FOLDER = "report"

@@ -6,8 +6,8 @@ from operator import attrgetter
 
 from testbed.report import formats
 from testbed.report.answer import MEAN_CCT, results_label
+from testbed.results.saved import Results
 from testbed.results.statistics import Change, Comparison, Estimate, Measure
-from testbed.results.store import Results
 from testbed.results.trial import BINS, Bin
 from workloads.scenarios import NAMED_JOBS
 

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from testbed.report.answer import answer, describe_run, invalid_trials, notes
 from testbed.report.summary import Table, summary_tables
-from testbed.results.store import Results
+from testbed.results.saved import Results
 
 _GAP = 2
 _NARROWEST_NAME = 8

@@ -4,17 +4,16 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from controller.model.errors import InputError
 from testbed.emulator.sharing import cluster_for, shares_cluster
 from testbed.experiment import estimate
 from testbed.experiment.plan import Experiment, Turn
 from testbed.experiment.trials import LiveTrials
 from testbed.reproduce.paper import Figure
+from testbed.results.destination import RUNS_FOLDER, Kind, check_destination
 from testbed.results.output import OutputFolder
 from testbed.results.settings import Settings
-from testbed.results.store import RESULTS_FILE, ResultFolder
+from testbed.results.store import ResultFolder
 
-RUNS_FOLDER = "runs"
 SIMULATED_TRIAL_S = 0.5
 
 
@@ -62,12 +61,10 @@ class Batch:
 
 
 def open_runs(figures: Iterable[Figure], out: Path, *, resume: bool) -> dict[str, Run]:
-    if not resume and any(out.glob(f"{RUNS_FOLDER}/*/{RESULTS_FILE}")):
-        raise InputError(
-            f"{out} already holds results; add --resume to go on with them, or choose another --out"
-        )
     runs: dict[str, Run] = {}
     output = OutputFolder(out)
+    output.check_writable()
+    check_destination(out, Kind.REPRODUCTION, resume=resume)
     for figure in figures:
         for name, settings in figure.runs.items():
             if name not in runs:

@@ -8,13 +8,8 @@ from typing import Any, Literal
 import pandas as pd
 
 from controller.model.errors import InputError
-from testbed.results.store import (
-    WITH_PARAMETERS,
-    ResultFolder,
-    find_runs,
-    flat_settings,
-    parameters_in,
-)
+from testbed.results.settings import WITH_PARAMETERS, flat_settings, parameters_in
+from testbed.results.store import ResultFolder, find_runs
 from testbed.results.trial import Trial
 
 

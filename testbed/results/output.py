@@ -11,6 +11,7 @@ from pathlib import Path, PurePosixPath
 from typing import BinaryIO
 
 from controller.model.errors import InputError, RunError
+from testbed.sudo_user import sudo_user
 
 # Windows has no descriptors for folders, and no root to protect either.
 _HAS_FOLDER_DESCRIPTORS = os.open in os.supports_dir_fd
@@ -102,6 +103,15 @@ class OutputFolder:
         return folder
 
 
+def check_new(out: Path) -> OutputFolder:
+    """For an `--out` that must not exist yet. Gives the folder that it is to be in."""
+    folder = OutputFolder(out.parent)
+    folder.check_writable()
+    if os.path.lexists(out):
+        raise InputError(f"{out} exists already; choose another --out")
+    return folder
+
+
 @contextmanager
 def _replacing(target: Path, folder: int | None) -> Iterator[BinaryIO]:
     draft = target.with_name(f".{secrets.token_hex(6)}.part")
@@ -117,8 +127,7 @@ def _replacing(target: Path, folder: int | None) -> Iterator[BinaryIO]:
 
 
 def _hand_back(descriptor: int) -> None:
-    user, group = os.environ.get("SUDO_UID", ""), os.environ.get("SUDO_GID", "")
-    if user.isdecimal() and group.isdecimal():
+    if owner := sudo_user():
         # Only root may give files away, and some shared folders of virtual machines have no owners.
         with suppress(PermissionError):
-            os.fchown(descriptor, int(user), int(group))
+            os.fchown(descriptor, *owner)

@@ -1,25 +1,23 @@
 """From what happened in a trial to its figures. docs/results.md defines each one."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
 
-from controller.model.arrays import Bools, Floats
+from controller.model.arrays import Floats
 from controller.model.fabric import Fabric, bytes_on_links
 from controller.model.units import MIB
+from testbed.results.accuracy import score_capture, score_forecasts, score_prediction
 from testbed.results.bound import mean_cct_bound_s
-from testbed.results.flows import FlowTable, join_captured_flows, join_flows
-from testbed.results.forecasts import score_forecasts
+from testbed.results.figures import earliest, finite, mean, percentile, ratio
+from testbed.results.flows import FlowTable, join_flows
 from testbed.results.iterations import iteration_times_s
 from testbed.results.log import TrialLog
 from testbed.results.trial import (
     BINS,
     Bin,
-    CaptureScore,
     CoflowResult,
     JobResult,
-    PredictionScore,
     Trial,
 )
 from workloads.engine.job import Workload
@@ -51,10 +49,10 @@ def score_trial(
     jobs = [JobResult(**vars(job), iterations_s=iterations_s.get(job.name, ())) for job in log.jobs]
 
     ccts_s = [coflow.cct_s for coflow in coflows]
-    mean_cct_s = _mean(ccts_s)
+    mean_cct_s = mean(ccts_s)
     reducer_ccts_s = [np.empty(0), *(c.reducer_end_s - c.start_s for c in log.coflows)]
     slowdowns = [c.cct_s / c.bottleneck_s for c in coflows if c.bottleneck_s]
-    by_bin_s = {bin: _mean([c.cct_s for c in coflows if c.bin == bin]) for bin in BINS}
+    by_bin_s = {bin: mean([c.cct_s for c in coflows if c.bin == bin]) for bin in BINS}
     met = [c.cct_s <= c.deadline_s + _ROUNDING_S for c in coflows if c.deadline_s is not None]
     arrivals_s = np.array([c.start_s for c in coflows]) if workload.is_trace else None
     bound_s = mean_cct_bound_s(link_times_s, arrivals_s) if coflows else None
@@ -65,7 +63,7 @@ def score_trial(
     problems = list(dict.fromkeys(log.problems))
     if not problems and len(jobs) < len(workload.jobs):
         problems.append(f"only {len(jobs)} of {len(workload.jobs)} jobs finished")
-    model_s = _mean(list(_model_ccts_s(model).values()))
+    model_s = mean(list(_model_ccts_s(model).values()))
     notes = [*workload.notes, *log.notes]
     if _workers_were_the_limit(log, mean_cct_s, model_s):
         # The model leaves out a real engine's computing, which may be all that a job is meant for.
@@ -82,28 +80,28 @@ def score_trial(
         notes=tuple(dict.fromkeys(notes)),
         faults=tuple(log.faults),
         mean_cct_s=mean_cct_s,
-        p95_cct_s=_percentile(ccts_s, 95),
-        mean_reducer_cct_s=_mean(np.concatenate(reducer_ccts_s)),
-        mean_jct_s=_mean([job.jct_s for job in jobs]),
-        mean_iteration_s=_mean([each_s for job in jobs for each_s in job.iterations_s]),
+        p95_cct_s=percentile(ccts_s, 95),
+        mean_reducer_cct_s=mean(np.concatenate(reducer_ccts_s)),
+        mean_jct_s=mean([job.jct_s for job in jobs]),
+        mean_iteration_s=mean([each_s for job in jobs for each_s in job.iterations_s]),
         makespan_s=makespan_s,
         mean_cct_by_bin_s={bin: cct_s for bin, cct_s in by_bin_s.items() if cct_s is not None},
-        mean_slowdown=_mean(slowdowns),
-        p95_slowdown=_percentile(slowdowns, 95),
-        deadlines_met_share=_mean(met),
+        mean_slowdown=mean(slowdowns),
+        p95_slowdown=percentile(slowdowns, 95),
+        deadlines_met_share=mean(met),
         lower_bound_mean_cct_s=bound_s,
-        cct_over_lower_bound=_ratio(mean_cct_s, bound_s),
+        cct_over_lower_bound=ratio(mean_cct_s, bound_s),
         model_mean_cct_s=model_s,
-        model_fair_mean_cct_s=_mean(list(_model_ccts_s(model_fair).values())),
+        model_fair_mean_cct_s=mean(list(_model_ccts_s(model_fair).values())),
         rules_ahead_share=_rules_ahead_share(log, flows),
-        median_rule_latency_s=_percentile(log.rule_latencies_s, 50),
+        median_rule_latency_s=percentile(log.rule_latencies_s, 50),
         hook_share=_hook_share(log.hooks_cpu_s, makespan_s),
         hook_cpu_s=sum(log.hooks_cpu_s) or None,
-        prediction=_score_prediction(flows),
-        capture=_score_capture(log),
+        prediction=score_prediction(flows),
+        capture=score_capture(log),
         forecast=score_forecasts(log),
         engine=log.engine,
-        health={name: _finite(value) for name, value in log.health.items()},
+        health={name: finite(value) for name, value in log.health.items()},
         link_use=_link_use(link_times_s, fabric, makespan_s),
         jobs=tuple(jobs),
         coflows=tuple(coflows),
@@ -163,9 +161,9 @@ def _score_coflows(
                 weight=coflow.weight,
                 deadline_s=coflow.deadline_s,
                 predicted_bytes=int(flows.predicted_bytes[rows].sum()) if was_predicted else None,
-                predicted_s=_earliest(flows.predicted_s[rows]),
-                rule_s=_earliest(flows.rule_s[rows]) if log.uses_rules else None,
-                first_byte_s=_earliest(flows.first_byte_s[rows]),
+                predicted_s=earliest(flows.predicted_s[rows]),
+                rule_s=earliest(flows.rule_s[rows]) if log.uses_rules else None,
+                first_byte_s=earliest(flows.first_byte_s[rows]),
                 model_cct_s=model_ccts_s.get(coflow.id),
                 queue_moves=tuple(log.queue_moves.get(coflow.id, ())),
             )
@@ -178,42 +176,11 @@ def _bin(width: int, longest_flow_bytes: int, byte_scale: float) -> Bin:
     return BINS[2 * (width > MAX_NARROW_FLOWS) + is_long]
 
 
-def _score_prediction(flows: FlowTable) -> PredictionScore:
-    real, predicted = flows.size_bytes > 0, flows.predicted_bytes > 0
-    found = real & predicted
-    lead_s = np.where(found, flows.lead_s, np.nan)
-    timed = np.isfinite(lead_s)
-    widths_s = flows.establish_high_s - flows.establish_low_s
-    has_interval = timed & np.isfinite(widths_s)
-    hit = (flows.establish_low_s <= lead_s) & (lead_s <= flows.establish_high_s)
-    wrong_bytes = np.abs(flows.predicted_bytes - flows.size_bytes).sum()
-    return PredictionScore(
-        flows=int(real.sum()),
-        predicted_flows=int(predicted.sum()),
-        recall=_mean(found[real]),
-        precision=_mean(found[predicted]),
-        size_error=_ratio(float(wrong_bytes), float(flows.size_bytes.sum())),
-        ahead_share=_mean((lead_s >= 0)[real]),
-        median_lead_s=_percentile(lead_s[timed], 50),
-        establish_hit_rate=_mean(hit[has_interval]),
-        establish_mean_width_s=_mean(widths_s[has_interval]),
-    )
-
-
-def _score_capture(log: TrialLog) -> CaptureScore | None:
-    if log.capture is None:
-        return None
-    if log.capture.problems:
-        return CaptureScore(valid=False, problems=tuple(log.capture.problems))
-    score = _score_prediction(join_captured_flows(log))
-    return CaptureScore(valid=True, marked_share=_mean(log.capture.marked), **dict(score))
-
-
 def _hook_share(hooks_cpu_s: Sequence[float], makespan_s: float | None) -> float | None:
     """Workers run side by side, so a job waits for the master's hooks and one worker's at most."""
     if not any(hooks_cpu_s):
         return None
-    return _ratio(max(hooks_cpu_s[:-1], default=0) + hooks_cpu_s[-1], makespan_s)
+    return ratio(max(hooks_cpu_s[:-1], default=0) + hooks_cpu_s[-1], makespan_s)
 
 
 def _rules_ahead_share(log: TrialLog, flows: FlowTable) -> float | None:
@@ -221,7 +188,7 @@ def _rules_ahead_share(log: TrialLog, flows: FlowTable) -> float | None:
     has_switches = bool(log.events) or np.isfinite(flows.rule_s).any()
     if not (log.uses_rules and has_switches):
         return None
-    return _mean((flows.rule_s <= flows.first_byte_s)[flows.size_bytes > 0])
+    return mean((flows.rule_s <= flows.first_byte_s)[flows.size_bytes > 0])
 
 
 def _model_ccts_s(model: TrialLog | None) -> dict[str, float]:
@@ -229,23 +196,3 @@ def _model_ccts_s(model: TrialLog | None) -> dict[str, float]:
     if model is None or model.problems:
         return {}
     return {coflow.id: coflow.end_s - coflow.start_s for coflow in model.coflows}
-
-
-def _finite(value: float) -> float | None:
-    return float(value) if math.isfinite(value) else None
-
-
-def _mean(values: Sequence[float] | Floats | Bools) -> float | None:
-    return _finite(float(np.mean(values))) if len(values) else None
-
-
-def _percentile(values: Sequence[float] | Floats, percent: float) -> float | None:
-    return _finite(float(np.percentile(values, percent))) if len(values) else None
-
-
-def _earliest(times_s: Floats) -> float | None:
-    return _finite(np.fmin.reduce(times_s, initial=math.inf))
-
-
-def _ratio(part: float | None, whole: float | None) -> float | None:
-    return part / whole if part is not None and whole else None

@@ -1,11 +1,15 @@
 """Everything that decides a run's outcome, as saved in results.json."""
 
-from typing import Literal
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
 from controller.model.fabric import Routing
 from workloads.source import WorkloadSource
+
+WITH_PARAMETERS = ("workload", "scenario", "topology", "predictor")
 
 
 class Settings(BaseModel):
@@ -56,3 +60,22 @@ class Settings(BaseModel):
     def payload_share(self) -> float:
         """The part of a full frame that is data, after Ethernet's 14 bytes and TCP/IP's 40."""
         return (self.mtu - 40) / (self.mtu + 14) if self.mtu else 1.0
+
+
+def flat_settings(settings: Settings) -> dict[str, Any]:
+    """Each setting by its own name, those of the workload's source included."""
+
+    def flatten(values: Mapping[str, Any]) -> Iterator[tuple[str, Any]]:
+        for name, value in values.items():
+            if isinstance(value, dict):
+                yield from flatten(value)
+            else:
+                yield name, ",".join(map(str, value)) if isinstance(value, list) else value
+
+    return dict(flatten(settings.model_dump(mode="json")))
+
+
+def parameters_in(setting: str, prefix: str) -> Iterator[tuple[str, str]]:
+    """The parameters in a setting such as `racks,count=2` or `mix:load=0.5`."""
+    for name, value in re.findall(r"[:,]([^:,=]+)=([^:,]*)", setting):
+        yield prefix + name, value

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import fmean, stdev
 
-from testbed.results.store import Results
+from testbed.results.saved import Results
 from testbed.results.trial import Trial
 
 Measure = Callable[[Trial], float | None]

@@ -3,21 +3,22 @@
 import time
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field
 
-from controller.model.errors import InputError, describe_invalid
-from controller.model.textfile import pinned, read_text
+from controller.model.errors import InputError
+from controller.model.textfile import pinned
 from testbed.experiment.plan import Experiment, Turn, lacking_turns
+from testbed.results.destination import Kind, check_destination, refuse_changes
 from testbed.results.inputs import InputCopies, KeptInput, read_copies
 from testbed.results.machine import this_machine
 from testbed.results.output import OutputFolder
-from testbed.results.settings import Settings
-from testbed.results.store import RESULTS_FILE, ResultFolder, flat_settings, refuse_changes
+from testbed.results.saved import RESULTS_FILE, SWEEP_FILE, Versioned, read_versioned
+from testbed.results.settings import Settings, flat_settings
+from testbed.results.store import ResultFolder
 from testbed.sweep.work import Outcome, Point
 
-SWEEP_FILE = "sweep.json"
 HOSTS = "hosts"
 # A long results.json is rewritten only so often that doing so takes this share of the time.
 _SAVING_SHARE = 0.02
@@ -30,12 +31,11 @@ class SavedPoint(BaseModel):
     inputs: list[str]
 
 
-class SavedSweep(BaseModel):
-    format: Literal[1] = 1
+class SavedSweep(Versioned):
     grid: dict[str, Any]
     """The sweep file's keys and values, as written."""
     machine: dict[str, Any]
-    inputs: dict[str, KeptInput] = {}
+    inputs: dict[str, KeptInput] = Field(default_factory=dict)
     points: list[SavedPoint]
 
     def load_points(self, folder: Path) -> list[Point]:
@@ -49,11 +49,7 @@ class SavedSweep(BaseModel):
 
 
 def read_sweep(folder: Path) -> SavedSweep:
-    path = folder / SWEEP_FILE
-    try:
-        return SavedSweep.model_validate_json(read_text(path))
-    except ValidationError as error:
-        raise InputError(f"{path} is not a saved sweep: {describe_invalid(error)}") from None
+    return read_versioned(folder / SWEEP_FILE, SavedSweep, "a saved sweep")
 
 
 def unstarted_points(folder: Path) -> int:
@@ -77,10 +73,8 @@ class SweepFolder:
             for p in points
         ]
         self._sweep = SavedSweep(grid=grid, machine=this_machine(), points=saved)
-        self.is_written = (path / SWEEP_FILE).exists()
+        self.is_written = check_destination(path, Kind.SWEEP, resume=resume)
         self._resume = resume
-        if (path / RESULTS_FILE).exists():
-            raise InputError(f"{path} holds a single run; choose another --out")
         if self.is_written:
             self._take_up()
         self._copies = InputCopies(self._output, self._sweep.inputs)
@@ -128,11 +122,6 @@ class SweepFolder:
         return folder
 
     def _take_up(self) -> None:
-        if not self._resume:
-            raise InputError(
-                f"{self.path} already holds results; add --resume to finish that sweep, or choose "
-                "another --out"
-            )
         saved, asked = read_sweep(self.path), self._sweep
         if [(p.name, p.settings) for p in saved.points] != [
             (p.name, p.settings) for p in asked.points

@@ -73,7 +73,8 @@ class Schedule:
             span_s = LiveTrials(experiment).span_s()
             # A machine that is shared starts a network for each task.
             networks = [[task] for task in tasks] if self._pool.keeps_pairs_together else [tasks]
-            total_s += sum(run_time_s(span_s, trials_in(n), experiment.topology) for n in networks)
+            topology, engine = experiment.topology, experiment.settings.engine
+            total_s += sum(run_time_s(span_s, trials_in(n), topology, engine) for n in networks)
         return total_s / min(self._pool.width(live=True), len(self.live)) if self.live else 0.0
 
     def _tasks(self, folder: SweepFolder, point: Point) -> list[Task]:

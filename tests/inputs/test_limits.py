@@ -19,7 +19,7 @@ import psutil
 # First, since one of our dependencies installs a package called tests.
 sys.path.insert(0, sys.argv[1])
 from controller.model.errors import InputError
-from testbed.results.store import read_results
+from testbed.results.saved import read_results
 from tests.inputs.samples import SAMPLES
 
 resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 200 * 2**20,) * 2)

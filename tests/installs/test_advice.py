@@ -6,7 +6,7 @@ import pytest
 
 from controller.model.errors import RunError
 from controller.openflow.ryu_manager import require_ryu
-from testbed.cli.sweep_progress import _pool
+from testbed.cli.sweep_run import _pool
 
 
 def test_without_dask(monkeypatch):

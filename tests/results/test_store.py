@@ -10,8 +10,9 @@ from testbed.reproduce.papers import named_paper
 from testbed.reproduce.schedule import open_runs
 from testbed.results.log import TrialLog
 from testbed.results.output import OutputFolder
+from testbed.results.saved import read_results
 from testbed.results.settings import Settings
-from testbed.results.store import ResultFolder, read_results
+from testbed.results.store import ResultFolder
 from tests.results.made_up import saved_run, score, two_coflows
 
 SETTINGS = Settings(mode="live", policies=("fair",))

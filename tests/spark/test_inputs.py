@@ -52,7 +52,7 @@ def test_a_missing_spark_says_what_to_install(monkeypatch):
 
 def test_an_unsupported_spark_says_which_is_needed(tmp_path):
     home = spark_home(tmp_path, "3.5.1")
-    refused = invoke("spark-plugin", tmp_path / "plugin.jar", "--spark-home", home)
+    refused = invoke("spark-plugin", "--out", tmp_path / "plugin.jar", "--spark-home", home)
     assert refused.exit_code == 1 and "Spark 3.5.1, and the plugin needs Spark 4" in refused.stderr
 
 
@@ -67,6 +67,6 @@ def test_a_missing_or_old_java_says_what_to_install(tmp_path, monkeypatch, javac
     monkeypatch.delenv("JAVA_HOME", raising=False)
     monkeypatch.setenv("PATH", os.fspath(programs))
     home = spark_home(tmp_path, "4.0.0")
-    refused = invoke("spark-plugin", tmp_path / "plugin.jar", "--spark-home", home)
+    refused = invoke("spark-plugin", "--out", tmp_path / "plugin.jar", "--spark-home", home)
     assert refused.exit_code == 1
     assert cause in refused.stderr and "openjdk-17-jdk-headless" in refused.stderr

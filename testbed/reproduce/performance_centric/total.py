@@ -16,8 +16,8 @@ from testbed.reproduce.performance_centric.common import (
     on_one_link,
 )
 from testbed.reproduce.setups import simulated
+from testbed.results.saved import Results
 from testbed.results.statistics import NEGLIGIBLE, Change, Comparison, Measure
-from testbed.results.store import Results
 from testbed.results.trial import Trial
 from workloads.scenarios import KINDS, WIDTHS
 

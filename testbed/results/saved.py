@@ -1,0 +1,79 @@
+"""results.json, and how a file with a numbered format is read."""
+
+import re
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from controller.model.errors import InputError, describe_invalid
+from controller.model.textfile import read_text
+from controller.model.units import MIB
+from testbed.results.inputs import KeptInput
+from testbed.results.settings import Settings
+from testbed.results.trial import Trial
+
+RESULTS_FILE = "results.json"
+SWEEP_FILE = "sweep.json"
+MAX_RESULTS_BYTES = 1024 * MIB
+
+
+class Versioned(BaseModel):
+    format: Literal[1] = 1
+    """It covers the other files of the folder too."""
+
+
+_Saved = TypeVar("_Saved", bound=Versioned)
+
+
+class Results(Versioned):
+    mode: Literal["live", "simulated"]
+    settings: Settings
+    machine: dict[str, Any] = {}
+    inputs: dict[str, KeptInput] = {}
+    """Every file that the run read, by the path that the run was given."""
+    trials: list[Trial] = []
+
+    @property
+    def policies(self) -> list[str]:
+        """The trials' labels in the order of the settings, so the baseline comes first."""
+        labels = list(dict.fromkeys(trial.policy for trial in self.trials))
+        ordered = []
+        for typed in self.settings.policies:
+            # A file's policy is labelled by its stem, and a repeated one has a number added.
+            name = re.sub(r"^.*?([^/\\]+)\.py(?=:|$)", r"\1", typed.strip())
+            matches = [label for label in labels if label == name]
+            matches += [label for label in labels if label.startswith(name.partition(":")[0])]
+            if matches:
+                ordered.append(matches[0])
+                labels.remove(matches[0])
+        return ordered + labels
+
+    @property
+    def policies_without_result(self) -> list[str]:
+        valid = {trial.policy for trial in self.trials if trial.valid}
+        return [policy for policy in self.policies if policy not in valid]
+
+
+def read_results(path: Path) -> Results:
+    """`path` is a run's folder, or its results.json."""
+    try:
+        if path.is_dir():
+            if not (path / RESULTS_FILE).exists():
+                raise InputError(f"{path} holds no {RESULTS_FILE}, so it is not a run's folder")
+            path /= RESULTS_FILE
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from None
+    return read_versioned(path, Results, "a result file")
+
+
+def read_versioned(path: Path, model: type[_Saved], what: str) -> _Saved:
+    try:
+        return model.model_validate_json(read_text(path, MAX_RESULTS_BYTES))
+    except ValidationError as error:
+        fault = error.errors()[0]
+        if fault["loc"] == ("format",):
+            raise InputError(
+                f"{path} is in format {fault['input']!r}; this FlowProphet reads format 1"
+            ) from None
+        raise InputError(f"{path} is not {what}: {describe_invalid(error)}") from None
