@@ -14,7 +14,7 @@ from controller.control.limits import approximations
 from controller.control.record import Record
 from controller.control.tally import Tally
 from controller.model.decision import TOP_QUEUE, Decision
-from controller.model.events import Event
+from controller.model.events import GATE_S, Event
 from controller.model.fabric import Fabric
 from controller.model.ids import JobKey, StageKey
 from controller.policies.registry import PolicyChoice
@@ -23,7 +23,6 @@ from controller.prophet.courier import Courier
 from controller.prophet.predictor import PROPHET, Predictor
 from controller.scheduling.scheduler import PERIOD_S, Scheduler
 
-GATE_S = 0.25
 # A policy cannot have itself asked more often than this.
 LEAST_WAKE_S = 0.02
 RECENT_LATENCIES = 1000

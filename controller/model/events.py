@@ -15,6 +15,8 @@ from pydantic_core import core_schema
 
 from controller.model.errors import InputError, describe_invalid
 
+GATE_S = 0.25
+"""The longest that a task waits for its rules."""
 MAX_PARTITION_BYTES = 2**50
 MAX_PARTITIONS = 1_000_000
 MAX_TASKS_PER_EVENT = 100_000

@@ -7,9 +7,9 @@ from collections import defaultdict
 from contextlib import suppress
 from typing import Any
 
+from controller.model.events import GATE_S
 from controller.model.ids import JobKey, StageKey
 
-GATE_S = 0.25
 # Past this, the controller is taken to be stuck, and events are dropped.
 MAX_UNSENT_BYTES = 16 * 2**20
 RETRY_S = 0.1
