@@ -12,7 +12,7 @@ from typing import NamedTuple
 from controller.model.document import MAX_VALUES
 from controller.model.textfile import MAX_FILE_BYTES
 from controller.model.units import MIB
-from workloads.adapters.spark_log.files import MAX_LINE_BYTES, MAX_LOG_BYTES
+from workloads.adapters.spark_log.lines import MAX_LINE_BYTES, MAX_LOG_BYTES
 
 MEMORY_CAP_BYTES = 512 * MIB
 CPU_CAP_S = 20
@@ -56,7 +56,8 @@ _CASES: dict[str, tuple[tuple[str, ...], Callable[[], str | bytes | int]]] = {
     "a topology's nesting": (_TOPOLOGY, lambda: "[" * MIB),
     "a sweep's points": (_SWEEP, lambda: f"seed: '{'{0,1}' * 16}'"),
     "a Spark log's size": (_SPARK, lambda: MAX_LOG_BYTES + 1),
-    "a Spark log's line": (_SPARK, lambda: gzip.compress(b"x" * MIB) * (MAX_LINE_BYTES // MIB + 1)),
+    "a Spark log's line": (_SPARK, lambda: MAX_LINE_BYTES + 1),
+    "a Spark log's expansion": (_SPARK, lambda: gzip.compress(b" " * MIB + b"\n") * 1024),
 }
 
 

@@ -7,7 +7,9 @@ a lost executor. The files in `packed/` are its first 40,000 bytes, as Spark's c
 import contextlib
 import gzip
 import io
+import itertools
 import json
+import os
 import re
 import tracemalloc
 import zipfile
@@ -18,10 +20,11 @@ from click.testing import CliRunner
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from controller.model.errors import InputError
 from testbed.cli.main import flowprophet
 from tests.commands import trials_in
 from tests.spark_log.made_up import MadeUp, task
-from workloads.adapters.spark_log import files
+from workloads.adapters.spark_log import files, lines
 from workloads.adapters.spark_log.codecs import DamageError, chunks_of, zstd
 from workloads.adapters.spark_log.reader import read_application
 
@@ -90,13 +93,13 @@ def test_a_damaged_block_never_crashes_its_codec(codec, at, damage):
 
 def test_it_reads_alike_however_it_is_stored(imported, tmp_path):
     rolled = roll(tmp_path / "history/eventlog_v2_app-0001")
-    zipped = tmp_path / "downloads/logs.zip"
-    zipped.parent.mkdir()
-    with zipfile.ZipFile(zipped, "w", zipfile.ZIP_DEFLATED) as archive:
+    download = tmp_path / "downloads/logs.zip"
+    download.parent.mkdir()
+    with zipfile.ZipFile(download, "w", zipfile.ZIP_DEFLATED) as archive:
         for part in rolled.iterdir():
             archive.write(part, part.relative_to(rolled.parent))
     edited = b"\xef\xbb\xbf" + TEXT.replace(b"\n", b"\r\n\r\n").rstrip()
-    forms = TEXT, edited, gzip.compress(TEXT), rolled, rolled.parent, zipped, zipped.parent
+    forms = TEXT, edited, gzip.compress(TEXT), rolled, rolled.parent, download, download.parent
     assert {imported(form).out.read_text() for form in forms} == {imported(SAMPLE).out.read_text()}
 
 
@@ -163,10 +166,85 @@ def test_what_is_no_log_is_refused(imported, content, message):
     assert message in done.said
 
 
-@pytest.mark.parametrize("limit", ["MAX_LINE_BYTES", "MAX_LOG_BYTES"])
-def test_limits(imported, monkeypatch, limit):
-    monkeypatch.setattr(files, limit, 2**18)
-    assert "the limit of" in imported(gzip.compress(b" " * 2**20 + b"\n")).said
+def zipped(content, method=zipfile.ZIP_DEFLATED):
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w", method) as archive:
+        archive.writestr("app-1", content)
+    return packed.getvalue()
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress, zipped])
+def test_the_limit_on_a_line(imported, monkeypatch, pack):
+    monkeypatch.setattr(lines, "MAX_LINE_BYTES", 2**18)
+    assert "line 2: longer than the limit" in imported(pack(b"\n" + b" " * 2**20 + b"\n")).said
+
+
+@pytest.mark.parametrize("pack", [bytes, zipped])
+def test_a_size_past_the_limit_is_refused_before_a_line_is_read(imported, monkeypatch, pack):
+    monkeypatch.setattr(lines, "MAX_LOG_BYTES", len(TEXT))
+    assert imported(pack(TEXT)).status == 0
+    assert "over the limit of" in imported(pack(b"no event\n" + TEXT)).said
+
+
+BLANKS = (b" " * 1023 + b"\n") * 2**10
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: zstd.compress(BLANKS) * 2**17,
+        lambda: gzip.compress(b" " * 2**20 + b"\n") * 2**10,
+        lambda: zipped(b" " * 2**26),
+        # Each layer is within the limit, and the two together are not.
+        lambda: zipped(gzip.compress(BLANKS, 1) * 100),
+    ],
+    ids=["128 GiB in zstd", "gzip", "zip", "gzip in a zip"],
+)
+def test_a_log_that_expands_too_far_is_refused_near_its_start(imported, monkeypatch, make):
+    sizes = []
+
+    def counted(file):
+        for chunk in chunks_of(file):
+            sizes.append(len(chunk))
+            assert sum(sizes) < 2**27
+            yield chunk
+
+    monkeypatch.setattr(lines, "chunks_of", counted)
+    done = imported(make(), flags=["--partial"])
+    assert done.status == 2
+    assert "expands past the limit of 500 times its size" in done.said
+
+
+@pytest.mark.parametrize(
+    "pack",
+    [bytes, lambda text: zstd.compress(text, 12), zipped, lambda t: zipped(gzip.compress(t))],
+)
+def test_a_real_log_is_far_from_that_limit(imported, monkeypatch, pack):
+    monkeypatch.setattr(lines, "FREE_TEXT_BYTES", 0)
+    monkeypatch.setattr(lines, "MAX_EXPANSION", lines.MAX_EXPANSION / 10)
+    assert len(imported(pack(TEXT)).jobs) == 8
+
+
+def test_a_log_may_come_down_a_pipe():
+    source, sink = os.pipe()
+    with os.fdopen(sink, "wb") as file:
+        file.write(PACKED["lz4"])
+    with os.fdopen(source, "rb"):
+        (log,) = files.find_logs(Path(f"/dev/fd/{source}"))
+        assert [line.text for line in log.lines()] == TEXT[:40_000].splitlines()
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
+def test_an_unusual_zip_is_to_be_unpacked_first(imported, method):
+    assert "unpack the archive first" in imported(zipped(TEXT[:100], method)).said
+
+
+def test_a_damaged_zip_is_read_or_refused_and_never_crashes(tmp_path):
+    packed, path = zipped(MadeUp().text), tmp_path / "logs.zip"
+    for at, byte in itertools.product(range(2, len(packed)), b"\0\xff"):
+        path.write_bytes(packed[:at] + bytes([byte]) + packed[at + 1 :])
+        with contextlib.suppress(InputError):
+            assert read_application(*files.find_logs(path), partial=False).id == "app-1"
 
 
 def test_memory_does_not_grow_with_the_text(tmp_path):

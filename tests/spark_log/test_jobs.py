@@ -190,3 +190,9 @@ def test_past_a_limit_the_refusal_says_what_fits(imported, monkeypatch):
     assert imported(log, flags=["--first", int(fitting) + 1]).status == 2
     monkeypatch.setattr(reader, "MAX_RECORDS", 20)
     assert re.search(r"line \d+: over the limit of 20 jobs", imported(log).said)
+
+
+@pytest.mark.parametrize("name", ["caf\xe9", "cafe\u0301"])
+def test_an_applications_name_keeps_its_accents(imported, name):
+    done = imported(MadeUp(name).shuffle(0, 0, [task("a", wrote=1)], [task("b", fetched=1)]))
+    assert "name: café-job-0" in done.out.read_text(encoding="utf-8")

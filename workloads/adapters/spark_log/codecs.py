@@ -34,9 +34,9 @@ class DamageError(Exception):
 
 
 def chunks_of(file: io.BufferedReader) -> Iterator[bytes]:
-    head = file.peek(8)
-    read = next((read for magic, read in _READERS.items() if head.startswith(magic)), _chunks)
     try:
+        head = file.peek(8)
+        read = next((read for magic, read in _READERS.items() if head.startswith(magic)), _chunks)
         yield from read(file)
     except EOFError:
         raise DamageError("truncated in the middle of a compressed block") from None

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from pydantic import AliasPath, BaseModel, Field, ValidationError
 
 from controller.model.errors import InputError, describe_invalid
-from workloads.adapters.spark_log.files import BrokenLogError, Line
+from workloads.adapters.spark_log.lines import BrokenLogError, Line
 
 Whole = Annotated[int, Field(ge=0, lt=2**63)]
 _READ = "Task Metrics", "Shuffle Read Metrics"

@@ -1,39 +1,16 @@
-"""Finds the logs under a path, and streams each one's lines with their places."""
+"""Finds the logs under a path, and the files of each."""
 
-import io
 import re
 import zipfile
-import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, cast
 
 from controller.model.errors import InputError
-from controller.model.units import MIB
-from workloads.adapters.spark_log.codecs import DamageError, chunks_of
+from workloads.adapters.spark_log.lines import BrokenLogError, Entry, Line, LineReader
 
-MAX_LINE_BYTES = 128 * MIB
-MAX_LOG_BYTES = 64 * 2**30
-"""Of one application, once decompressed."""
 _ROLLED = re.compile(r"events_(\d{1,9})_.+")
 _COMPACTED = ".compact"
-Entry = Path | zipfile.Path
-
-
-class BrokenLogError(InputError):
-    """What came before the place that the message names is sound."""
-
-
-class Line(NamedTuple):
-    file: Entry
-    number: int
-    text: bytes
-    is_ended: bool
-
-    @property
-    def place(self) -> str:
-        return f"{self.file}, line {self.number}"
 
 
 @dataclass(frozen=True)
@@ -49,23 +26,11 @@ class Log:
         return any(part.name.endswith(_COMPACTED) for part in self.parts.values())
 
     def lines(self) -> Iterator[Line]:
-        stored = [part for part in self.parts.values() if isinstance(part, Path) and part.is_file()]
-        if sum(part.stat().st_size for part in stored) > MAX_LOG_BYTES:
-            raise _too_large(self.path)
-        size_bytes = 0
+        reader = LineReader(self.path, self.parts.values())
         for expected, number in enumerate(self.parts, min(self.parts) if self.is_compacted else 1):
             if number != expected:
                 raise BrokenLogError(f"{self.path}: the file events_{expected}_* is missing")
-            for line in _lines(self.parts[number]):
-                size_bytes += len(line.text) + 1
-                if size_bytes > MAX_LOG_BYTES:
-                    raise _too_large(line.place)
-                if line.text.strip():
-                    yield line
-
-
-def _too_large(place: object) -> InputError:
-    return InputError(f"{place}: over the limit of {MAX_LOG_BYTES >> 30} GiB")
+            yield from reader.lines(self.parts[number])
 
 
 def find_logs(path: Path) -> list[Log]:
@@ -83,7 +48,7 @@ def _logs_under(path: Entry, levels: int) -> Iterator[Log]:
     if isinstance(path, Path) and _is_archive(path):
         try:
             path, levels = zipfile.Path(path), 2
-        except zipfile.BadZipFile:
+        except (zipfile.BadZipFile, NotImplementedError, UnicodeError):
             raise InputError(f"{path}: a truncated or damaged ZIP archive") from None
     if not path.is_dir():
         yield Log(path, {1: path})
@@ -115,27 +80,3 @@ def _in_order(rolled: list[tuple[int, Entry]]) -> dict[int, Entry]:
         if number > covered and parts.setdefault(number, part) is not part:
             raise InputError(f"{part}: has the same number as {parts[number].name}; keep one")
     return parts
-
-
-def _lines(path: Entry) -> Iterator[Line]:
-    number, pending = 1, bytearray()
-    try:
-        with path.open("rb") as file:
-            for chunk in chunks_of(cast(io.BufferedReader, file)):
-                *ends, rest = chunk.split(b"\n")
-                for end in ends:
-                    yield Line(path, number, bytes(pending) + end, is_ended=True)
-                    number, pending = number + 1, bytearray()
-                pending += rest
-                if len(pending) > MAX_LINE_BYTES:
-                    cause = f"longer than the limit of {MAX_LINE_BYTES // MIB} MiB"
-                    raise InputError(f"{path}, line {number}: {cause}")
-    except (DamageError, zipfile.BadZipFile, zlib.error) as error:
-        raise BrokenLogError(f"{path}, line {number}: {error}") from None
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror or error}") from None
-    except RuntimeError as error:
-        # How zipfile refuses a password or a method that it lacks.
-        raise InputError(f"{path}: {error}; unpack the archive first") from None
-    if pending:
-        yield Line(path, number, bytes(pending), is_ended=False)

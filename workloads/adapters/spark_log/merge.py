@@ -1,6 +1,7 @@
 """Several applications as one workload: on the same hosts, and on one clock."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -110,7 +111,7 @@ def _labels(applications: Sequence[Application]) -> dict[str, str]:
 
 
 def _plain(text: str) -> str:
-    return re.sub(r"[^\w.]+", "-", text).strip("-")[:200]
+    return re.sub(r"[^\w.]+", "-", unicodedata.normalize("NFC", text)).strip("-")[:200]
 
 
 def _naturally(text: str) -> str:

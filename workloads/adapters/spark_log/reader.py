@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from controller.model.errors import InputError
 from workloads.adapters.spark_log import events
-from workloads.adapters.spark_log.files import BrokenLogError, Log
+from workloads.adapters.spark_log.files import Log
 from workloads.adapters.spark_log.history import (
     Application,
     Executor,
@@ -17,6 +17,7 @@ from workloads.adapters.spark_log.history import (
     StageRun,
     Work,
 )
+from workloads.adapters.spark_log.lines import BrokenLogError
 
 MAX_RECORDS = 2_000_000
 """Jobs, stages, and pairs of a stage and an executor, in one application."""

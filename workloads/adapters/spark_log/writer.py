@@ -39,7 +39,9 @@ def job_file(merged: Merged, notes: Sequence[str]) -> bytes:
 
 def _dump(data: object, *, flow: bool | None = None) -> bytes:
     """By default, each list of numbers takes one line."""
-    text = yaml.dump(data, Dumper=yaml.CSafeDumper, default_flow_style=flow, sort_keys=False)
+    text = yaml.dump(
+        data, Dumper=yaml.CSafeDumper, default_flow_style=flow, sort_keys=False, allow_unicode=True
+    )
     return text.encode()
 
 
