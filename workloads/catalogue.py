@@ -2,8 +2,6 @@
 
 from collections.abc import Callable
 
-from controller.model.errors import InputError
-from controller.model.parameters import convert_parameters, split_parameters
 from workloads.engine.job import Workload
 from workloads.generators.facebook import facebook
 from workloads.generators.mix import mix
@@ -20,6 +18,7 @@ from workloads.jobs.ring_all_reduce import ring_all_reduce
 from workloads.jobs.terasort import terasort
 from workloads.jobs.wikipedia_pagerank import wikipedia_pagerank
 from workloads.jobs.wordcount import wordcount
+from workloads.named import make_named
 from workloads.setting import Setting
 
 DEFAULT_WORKLOAD = "mix"
@@ -43,8 +42,4 @@ WORKLOADS: dict[str, Callable[..., Workload]] = {
 
 
 def named_workload(text: str, setting: Setting) -> Workload:
-    """Build what a text such as `terasort:size_mb=50` asks for."""
-    name, given = split_parameters(text)
-    if name not in WORKLOADS:
-        raise InputError(f"no workload is called {name!r}; choose from {', '.join(WORKLOADS)}")
-    return WORKLOADS[name](setting, **convert_parameters(name, WORKLOADS[name], given))
+    return make_named("workload", text, WORKLOADS, setting)

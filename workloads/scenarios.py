@@ -13,11 +13,11 @@ import numpy as np
 from pydantic import Field
 
 from controller.model.errors import InputError
-from controller.model.parameters import convert_parameters, split_parameters
+from workloads.assembly import compute_notes
 from workloads.engine.job import Job, Stage, Workload
 from workloads.filler import Filler, whole_rows
-from workloads.jobs.layout import compute_notes
-from workloads.setting import Load, Setting
+from workloads.named import make_named
+from workloads.setting import Load, Setting, Share
 
 TOPOLOGY = "dumbbell"
 POLICIES = "fair,proportional,performance-centric"
@@ -98,7 +98,7 @@ def scale_up(
     return [Transfer("A", kind, n, n, 0.01), *_background(1.0)]
 
 
-def unequal(seed: int, *, map_share: Annotated[float, Field(ge=0, le=1)] = 0.5) -> list[Transfer]:
+def unequal(seed: int, *, map_share: Share = 0.5) -> list[Transfer]:
     """One job in every shape from 1-by-1 to 8-by-8, with `map_share` of its work in its senders."""
     work = {"map_s": ALONE_S * map_share, "reduce_s": ALONE_S * (1 - map_share)}
     jobs = [
@@ -144,10 +144,7 @@ SCENARIOS: dict[str, Callable[..., list[Transfer]]] = {
 
 def transfers_of(text: str, seed: int) -> list[Transfer]:
     """What a text such as `two-jobs:n=4` asks for."""
-    name, given = split_parameters(text)
-    if name not in SCENARIOS:
-        raise InputError(f"no scenario is called {name!r}; choose from {', '.join(SCENARIOS)}")
-    return SCENARIOS[name](seed, **convert_parameters(name, SCENARIOS[name], given))
+    return make_named("scenario", text, SCENARIOS, seed)
 
 
 def named_scenario(text: str, setting: Setting, workers: int | None) -> Workload:

@@ -14,6 +14,8 @@ FULL_SIZE_RATE_BPS = 2**30
 
 Positive = Annotated[float, Field(ge=1e-6, le=1e6)]
 Load = Annotated[float, Field(ge=0.001, le=100)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Skew = Annotated[float, Field(ge=0, le=10)]
 Seconds = Annotated[float, Field(ge=0, le=1e6)]
 JobCount = Annotated[int, Field(ge=1, le=MAX_JOBS)]
 TaskCount = Annotated[int, Field(ge=1, le=2000)]

@@ -7,8 +7,9 @@ from click.testing import CliRunner
 
 from controller.model.errors import RunError
 from testbed.cli.main import flowprophet
-from workloads.adapters.engines import load_engine
+from workloads.adapters.engines import load_engine, workload_for
 from workloads.adapters.spark import install
+from workloads.source import WorkloadSource
 
 
 def invoke(*words):
@@ -70,3 +71,9 @@ def test_a_missing_or_old_java_says_what_to_install(tmp_path, monkeypatch, javac
     refused = invoke("spark-plugin", "--out", tmp_path / "plugin.jar", "--spark-home", home)
     assert refused.exit_code == 1
     assert cause in refused.stderr and "openjdk-17-jdk-headless" in refused.stderr
+
+
+def test_scale_shortens_the_small_jobs_delay_with_the_large_job():
+    source = WorkloadSource(workload="small-behind-large:delay_s=4", scale=0.25)
+    large, small = workload_for("spark", source, workers=4, link_rate_bps=1e7, seed=0).jobs
+    assert (large.program.size_bytes, small.arrival_s) == (15 * 2**20, 1)

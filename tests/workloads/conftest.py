@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.workloads.local import run_locally
 from workloads.engine.job import block_size
-from workloads.local import run_locally
 from workloads.source import WorkloadSource, build_workload
 
 CHECKOUT = Path(__file__).parents[2]

@@ -5,7 +5,7 @@ import pytest
 
 from controller.model.errors import InputError
 from controller.model.units import MIB
-from workloads.local import run_locally
+from tests.workloads.local import run_locally
 
 LINK_BYTES_PER_S = 2.5e6
 

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from controller.model.errors import InputError
 from controller.model.units import MIB
-from workloads.local import run_locally
+from tests.workloads.local import run_locally
 
 CLEAN = """\
 workers: 4

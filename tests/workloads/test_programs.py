@@ -8,8 +8,8 @@ import pytest
 
 from controller.model.errors import InputError
 from controller.model.units import MIB
+from tests.workloads.local import run_locally
 from workloads.jobs.pagerank import reference_ranks
-from workloads.local import run_locally
 
 # A small form of each benchmark, and a stage whose input the network may damage.
 BENCHMARKS = {

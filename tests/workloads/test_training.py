@@ -10,7 +10,7 @@ from controller.model.errors import InputError
 from controller.model.units import MIB
 from testbed.cli.main import flowprophet
 from tests.commands import trials_in
-from workloads.local import run_locally
+from tests.workloads.local import run_locally
 
 NAMES = ["als", "parameter-server", "ring-all-reduce"]
 

@@ -7,8 +7,8 @@ from typing import Annotated
 from pydantic import Field
 
 from controller.model.ids import StageKey
+from workloads.setting import Share
 
-Share = Annotated[float, Field(ge=0, le=1)]
 Wait = Annotated[float, Field(ge=0, le=10)]
 
 

@@ -7,10 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
+from workloads.assembly import workload_of
 from workloads.engine.job import Job, Workload
 from workloads.generators import draws
-from workloads.jobs.layout import DEFAULT_MAX_BYTES, Layout, within_memory, workload_of
+from workloads.jobs.layout import Layout
 from workloads.jobs.pagerank import ITERATIONS, pagerank_job
+from workloads.jobs.sizing import DEFAULT_MAX_BYTES, within_memory
 from workloads.jobs.terasort import terasort_job
 from workloads.jobs.wordcount import wordcount_job
 from workloads.setting import Load, Positive, Setting

@@ -12,7 +12,7 @@ from workloads.engine.job import Job, Stage, Workload
 from workloads.filler import Filler, Rows, whole_rows
 from workloads.generators import draws
 from workloads.limits import refuse_too_many_blocks
-from workloads.setting import JobCount, Load, Positive, Setting
+from workloads.setting import JobCount, Load, Positive, Setting, Share
 from workloads.traces.trace import Transfers
 
 SHAPES = ("chain", "tree", "iteration")
@@ -29,7 +29,7 @@ def multistage(
     jobs: JobCount | None = None,
     median_s: Positive = 1.0,
     sigma: Annotated[float, Field(ge=0, le=3)] = 1.5,
-    correlation: Annotated[float, Field(ge=0, le=1)] = 0.5,
+    correlation: Share = 0.5,
     compute: Annotated[float, Field(ge=0, le=100)] = 0.5,
 ) -> Workload:
     """Jobs of 2 to 8 coflows with heavy-tailed sizes, for the simulator."""

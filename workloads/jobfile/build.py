@@ -10,11 +10,11 @@ from controller.model.arrays import Floats
 from controller.model.document import Document, Place
 from controller.model.errors import InputError
 from controller.model.units import MIB, format_rate, parse_rate
+from workloads.assembly import compute_notes
 from workloads.engine.job import Job, Stage, Workload
 from workloads.filler import Filler, Rows, whole_rows
 from workloads.jobfile.schema import InputEntry, JobEntry, StageEntry, validated
-from workloads.jobs.layout import compute_notes
-from workloads.jobs.records import zipf_shares
+from workloads.jobs.zipf import zipf_shares
 from workloads.limits import MAX_BLOCK_BYTES, MAX_BLOCKS, MAX_TASKS
 from workloads.setting import DEFAULT_WORKERS
 

@@ -8,6 +8,7 @@ from controller.model.document import Document, Whole
 from controller.model.events import MAX_WEIGHT, MIN_WEIGHT, EdgeKind, Name
 from controller.model.units import MIB
 from workloads.limits import MAX_BLOCK_BYTES, MAX_TASKS, MAX_TIME_S, MAX_WORKERS
+from workloads.setting import Skew
 
 Hosts = Annotated[list[Annotated[Whole, Field(ge=0, lt=MAX_WORKERS)]], Field(min_length=1)]
 Time = Annotated[float, Field(ge=0, le=MAX_TIME_S)]
@@ -28,7 +29,7 @@ class InputEntry(_Entry):
     remote_mb: list[Size] | None = None
     shares: list[Size] | None = None
     kind: EdgeKind = "shuffle"
-    skew: Annotated[float, Field(ge=0, le=10)] = 0.0
+    skew: Skew = 0.0
 
 
 class StageEntry(_Entry):

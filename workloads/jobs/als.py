@@ -8,10 +8,11 @@ import numpy as np
 from pydantic import Field
 
 from controller.model.arrays import Ints
-from workloads.engine.job import Job, Output, Stage, Workload
-from workloads.jobs.iterative import Iterative, Matrix, checksum, joined, model_bytes
-from workloads.jobs.layout import within_memory, workload_of
+from workloads.assembly import one_job_workload
+from workloads.engine.job import Output, Stage, Workload
+from workloads.jobs.iterative import Iterative, Matrix, checksum, joined
 from workloads.jobs.records import FIELD_BYTES, task_rng
+from workloads.jobs.sizing import model_bytes, within_memory
 from workloads.setting import Iterations, Positive, Seconds, Setting, TaskCount
 
 Side = Literal["users", "items"]
@@ -111,4 +112,4 @@ def als(
     within_memory(rows * (rank * copies + 2 * RATINGS_EACH**2) * FIELD_BYTES)
     program = Als(setting.seed, tasks, rows, rank, iterations)
     stages = program.stages(setting.workers, compute_s * setting.scale)
-    return workload_of([Job("als", 0.0, stages, program, application="als")], setting)
+    return one_job_workload("als", stages, program, setting)

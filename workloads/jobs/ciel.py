@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from workloads.engine.job import Job, Output, Program, Stage, Workload
-from workloads.jobs.layout import Layout, shuffle_bytes, workload_of
+from workloads.assembly import one_job_workload
+from workloads.engine.job import Output, Program, Stage, Workload
+from workloads.jobs.layout import Layout
 from workloads.jobs.records import FIELD_BYTES, Fields, task_rng
+from workloads.jobs.sizing import shuffle_bytes
 from workloads.setting import Positive, Setting, TaskCount
 
 MAX_ROUNDS = 16
@@ -87,6 +89,4 @@ def ciel(
     hosts = Layout.spread(setting, tasks, tasks, 0).input_hosts
     keys = max(1, round(shuffle_bytes(setting, size_mb) / len(hosts) / FIELD_BYTES))
     program = Select(setting.seed, len(hosts), keys)
-    return workload_of(
-        [Job("ciel", 0.0, program.stages(hosts), program, application="ciel")], setting
-    )
+    return one_job_workload("ciel", program.stages(hosts), program, setting)

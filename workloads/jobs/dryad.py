@@ -6,9 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from workloads.engine.job import Job, Output, Program, Stage, Workload
-from workloads.jobs.layout import Layout, shuffle_bytes, workload_of
+from workloads.assembly import one_job_workload
+from workloads.engine.job import Output, Program, Stage, Workload
+from workloads.jobs.layout import Layout
 from workloads.jobs.records import FIELD_BYTES, Fields, task_rng
+from workloads.jobs.sizing import shuffle_bytes
 from workloads.setting import Positive, Setting, TaskCount
 
 
@@ -68,5 +70,4 @@ def dryad(
     )
     # Both inputs cross the network, and half of one does so again.
     keys = max(1, round(shuffle_bytes(setting, size_mb) / 2.5 / count / FIELD_BYTES))
-    job = Job("dryad", 0.0, stages, Dryad(setting.seed, count, keys), application="dryad")
-    return workload_of([job], setting)
+    return one_job_workload("dryad", stages, Dryad(setting.seed, count, keys), setting)

@@ -10,8 +10,8 @@ import numpy as np
 
 from controller.model.errors import InputError
 from workloads.jobs.inputs import pieces_of, read_input, refuse_size_with_file
-from workloads.jobs.layout import shuffle_bytes, within_memory
 from workloads.jobs.records import Fields, partition, task_rng
+from workloads.jobs.sizing import shuffle_bytes, within_memory
 from workloads.setting import Setting
 
 LINKS_PER_PAGE = 16

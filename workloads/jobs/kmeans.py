@@ -1,22 +1,23 @@
 """K-means: the points stay cached, centres are broadcast, and partial sums are shuffled."""
 
-import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
 import numpy as np
-from numpy.typing import NDArray
 from pydantic import Field
 
+from controller.model.document import Whole
 from controller.model.events import EdgeKind
-from workloads.engine.job import Job, Output, Program, Stage, Workload
-from workloads.jobs.layout import Layout, within_memory, workload_of
+from workloads.assembly import one_job_workload
+from workloads.engine.job import Output, Program, Stage, Workload
+from workloads.jobs.iterative import Matrix, checksum, joined
+from workloads.jobs.layout import Layout
 from workloads.jobs.records import FIELD_BYTES, task_rng
+from workloads.jobs.sizing import within_memory
 from workloads.setting import Iterations, Seconds, Setting, TaskCount
 
-Matrix = NDArray[np.float64]
-Count = Annotated[int, Field(ge=1, le=10**8)]
+Count = Annotated[Whole, Field(ge=1, le=10**8)]
 
 
 @dataclass(frozen=True)
@@ -52,7 +53,7 @@ class KMeans(Program):
         number = int(suffix)
         if step == "assign":
             points, centres = (
-                np.frombuffer(b"".join(inputs[parent])).reshape(-1, self.dimensions)
+                joined(inputs[parent], self.dimensions)
                 for parent in ("points", f"centres-{number - 1}")
             )
             shares = np.array_split(_partial_sums(points, centres), self.reducers)
@@ -62,7 +63,7 @@ class KMeans(Program):
             sums = np.sum([np.frombuffer(block) for block in inputs[f"assign-{number}"]], axis=0)
             centres = _means(sums.reshape(-1, self.dimensions + 1), centres)
         if number == self.iterations:
-            return Output(result=zlib.crc32(centres.tobytes()))
+            return Output(result=checksum(centres))
         return Output({f"assign-{number + 1}": [centres.tobytes()]})
 
     def check(self, results: Mapping[str, Sequence[object]]) -> str | None:
@@ -71,7 +72,7 @@ class KMeans(Program):
         for _ in range(self.iterations):
             centres = _means(_partial_sums(points, centres), first)
         for task, share in enumerate(np.array_split(centres, self.reducers)):
-            if results[f"centres-{self.iterations}"][task] != zlib.crc32(share.tobytes()):
+            if results[f"centres-{self.iterations}"][task] != checksum(share):
                 return f"task {task}'s centres differ from those computed on one machine"
         return None
 
@@ -121,5 +122,4 @@ def kmeans(
     fields = mappers * (each * (dimensions + clusters) + 2 * iterations * clusters * dimensions)
     within_memory(fields * FIELD_BYTES)
     program = KMeans(setting.seed, mappers, reducers, each, clusters, dimensions, iterations)
-    job = Job("kmeans", 0.0, program.stages(layout), program, application="kmeans")
-    return workload_of([job], setting)
+    return one_job_workload("kmeans", program.stages(layout), program, setting)

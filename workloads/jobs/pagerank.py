@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from controller.model.events import EdgeKind
+from workloads.assembly import one_job_workload
 from workloads.engine.job import Job, Output, Program, Stage, Workload
 from workloads.jobs.graphs import Graph, SeededGraph, by_first_page, choose_graph
-from workloads.jobs.layout import Layout, workload_of
+from workloads.jobs.layout import Layout
 from workloads.jobs.records import Fields, pack, unpack
 from workloads.setting import Iterations, Positive, RecordBytes, Seconds, Setting, TaskCount
 
@@ -106,14 +107,11 @@ def _digest(ranks: Ranks) -> tuple[float, float]:
     return float(ranks.sum()), float((ranks * np.arange(len(ranks))).sum())
 
 
-def graph_job(name: str, program: PageRank, layout: Layout) -> Job:
-    return Job(name, 0.0, program.stages(layout), program, application=name)
-
-
 def pagerank_job(seed: int, size_bytes: float, layout: Layout) -> Job:
     links = size_bytes / ITERATIONS / RECORD_BYTES
     graph = SeededGraph.of_size(seed, links, len(layout.input_hosts), grouped=True)
-    return graph_job("pagerank", PageRank(graph, ITERATIONS, RECORD_BYTES), layout)
+    program = PageRank(graph, ITERATIONS, RECORD_BYTES)
+    return Job("pagerank", 0.0, program.stages(layout), program, application="pagerank")
 
 
 def pagerank(
@@ -131,4 +129,4 @@ def pagerank(
     bytes_per_link = iterations * record_bytes
     graph = choose_graph(setting, size_mb, file, layout.reducers, bytes_per_link, grouped=True)
     program = PageRank(graph, iterations, record_bytes)
-    return workload_of([graph_job("pagerank", program, layout)], setting)
+    return one_job_workload("pagerank", program.stages(layout), program, setting)

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from controller.model.events import EdgeKind
-from workloads.engine.job import Job, Output, Stage, Workload
-from workloads.jobs.iterative import Iterative, checksum, joined, model_bytes
-from workloads.jobs.layout import within_memory, workload_of
+from workloads.assembly import one_job_workload
+from workloads.engine.job import Output, Stage, Workload
+from workloads.jobs.iterative import Iterative, checksum, joined
 from workloads.jobs.regression import FEATURES, Regression
+from workloads.jobs.sizing import model_bytes, within_memory
 from workloads.setting import Iterations, Positive, Seconds, Setting, TaskCount
 
 MODEL_LINK_S = 0.25
@@ -76,6 +77,6 @@ def parameter_server(
     size_bytes = model_bytes(setting, size_mb, MODEL_LINK_S)
     problem = Regression.of_size(setting.seed, trainers, size_bytes, servers)
     within_memory(problem.size_bytes * (trainers * (iterations + 3) + iterations))
-    program, name = ParameterServer(problem, servers, iterations), "parameter-server"
+    program = ParameterServer(problem, servers, iterations)
     stages = program.stages(setting.workers, compute_s * setting.scale)
-    return workload_of([Job(name, 0.0, stages, program, application=name)], setting)
+    return one_job_workload("parameter-server", stages, program, setting)

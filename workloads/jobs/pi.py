@@ -9,8 +9,10 @@ from typing import Annotated, cast
 import numpy as np
 from pydantic import Field
 
-from workloads.engine.job import Job, Output, Program, Workload
-from workloads.jobs.layout import Layout, workload_of
+from controller.model.document import Whole
+from workloads.assembly import one_job_workload
+from workloads.engine.job import Output, Program, Workload
+from workloads.jobs.layout import Layout
 from workloads.jobs.records import task_rng
 from workloads.setting import Seconds, Setting, TaskCount
 
@@ -48,7 +50,7 @@ class Pi(Program):
 def pi(
     setting: Setting,
     *,
-    darts: Annotated[int, Field(ge=1, le=10**10)] | None = None,
+    darts: Annotated[Whole, Field(ge=1, le=10**10)] | None = None,
     mappers: TaskCount | None = None,
     compute_s: Seconds = 0.0,
 ) -> Workload:
@@ -57,4 +59,4 @@ def pi(
     mappers = len(layout.input_hosts)
     total = (darts or (10**7 if setting.quick else 10**8)) * setting.scale
     program = Pi(setting.seed, mappers, max(1, round(total / mappers)))
-    return workload_of([Job("pi", 0.0, layout.map_reduce(), program, application="pi")], setting)
+    return one_job_workload("pi", layout.map_reduce(), program, setting)

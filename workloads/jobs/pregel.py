@@ -8,9 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from controller.model.arrays import Ints
-from workloads.engine.job import Job, Output, Program, Stage, Workload
+from workloads.assembly import one_job_workload
+from workloads.engine.job import Output, Program, Stage, Workload
 from workloads.jobs.graphs import Graph, by_first_page, choose_graph
-from workloads.jobs.layout import Layout, workload_of
+from workloads.jobs.layout import Layout
 from workloads.jobs.records import pack, unpack
 from workloads.setting import Iterations, Positive, RecordBytes, Setting, TaskCount
 
@@ -93,5 +94,4 @@ def pregel(
     layout = Layout.spread(setting, tasks, tasks, 0)
     graph = choose_graph(setting, size_mb, file, layout.reducers, record_bytes, grouped=True)
     program = Search(graph, supersteps, record_bytes)
-    job = Job("pregel", 0.0, program.stages(layout.input_hosts), program, application="pregel")
-    return workload_of([job], setting)
+    return one_job_workload("pregel", program.stages(layout.input_hosts), program, setting)

@@ -34,15 +34,3 @@ def unpack(blocks: Sequence[bytes], record_bytes: int, fields: int | None = None
     return np.concatenate(
         [np.frombuffer(b, np.uint64).reshape(-1, width)[:, :fields] for b in blocks]
     )
-
-
-def zipf_ranks(rng: np.random.Generator, count: int, choices: int) -> Fields:
-    """Numbers below `choices`, where n is drawn about 1/(n + 1) times as often as 0."""
-    ranks = np.exp(rng.random(count) * np.log(choices + 1)).astype(np.uint64) - np.uint64(1)
-    return np.asarray(np.minimum(ranks, choices - 1), np.uint64)
-
-
-def zipf_shares(count: int, skew: float) -> NDArray[np.float64]:
-    """Shares that sum to 1, where share n is in proportion to (n + 1) ** -skew."""
-    weights = np.arange(1, count + 1, dtype=np.float64) ** -skew
-    return weights / float(weights.sum())

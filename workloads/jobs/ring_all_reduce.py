@@ -13,10 +13,11 @@ from pydantic import Field
 
 from controller.model.errors import InputError
 from controller.model.events import EdgeKind
-from workloads.engine.job import Job, Output, Stage, Workload
-from workloads.jobs.iterative import Iterative, Matrix, checksum, joined, model_bytes
-from workloads.jobs.layout import within_memory, workload_of
+from workloads.assembly import one_job_workload
+from workloads.engine.job import Output, Stage, Workload
+from workloads.jobs.iterative import Iterative, Matrix, checksum, joined
 from workloads.jobs.regression import FEATURES, Regression
+from workloads.jobs.sizing import model_bytes, within_memory
 from workloads.setting import Iterations, Positive, Seconds, Setting
 
 MODEL_LINK_S = 1.0
@@ -119,6 +120,6 @@ def ring_all_reduce(
     size_bytes = model_bytes(setting, size_mb, MODEL_LINK_S)
     problem = Regression.of_size(setting.seed, trainers, size_bytes, trainers)
     within_memory(problem.size_bytes * trainers * (4 * iterations + 3))
-    program, name = RingAllReduce(problem, iterations), "ring-all-reduce"
+    program = RingAllReduce(problem, iterations)
     stages = program.stages(setting.workers, compute_s * setting.scale)
-    return workload_of([Job(name, 0.0, stages, program, application=name)], setting)
+    return one_job_workload("ring-all-reduce", stages, program, setting)

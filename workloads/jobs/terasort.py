@@ -7,10 +7,13 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
+from workloads.assembly import workload_of
 from workloads.engine.job import Job, Output, Program, Workload
-from workloads.jobs.layout import Layout, shuffle_bytes, workload_of
-from workloads.jobs.records import FIELD_BYTES, Fields, partition, task_rng, unpack, zipf_shares
-from workloads.setting import Positive, RecordBytes, Seconds, Setting, TaskCount
+from workloads.jobs.layout import Layout
+from workloads.jobs.records import FIELD_BYTES, Fields, partition, task_rng, unpack
+from workloads.jobs.sizing import shuffle_bytes
+from workloads.jobs.zipf import splitters
+from workloads.setting import Positive, RecordBytes, Seconds, Setting, Skew, TaskCount
 
 RECORD_BYTES = 1024
 SAMPLES_PER_REDUCER = 400
@@ -29,9 +32,8 @@ class TeraSort(Program):
     def sampled(self, reducers: int, skew: float) -> "TeraSort":
         """Choose the ranges from a sample, before the job starts, as Hadoop's client does."""
         each = min(-(-SAMPLES_PER_REDUCER * reducers // self.mappers), self.records_per_mapper)
-        sample = np.sort(np.concatenate([self._keys(task, each) for task in range(self.mappers)]))
-        cuts = (np.cumsum(zipf_shares(reducers, skew))[:-1] * len(sample)).astype(int)
-        return replace(self, splitters=tuple(sample[np.minimum(cuts, len(sample) - 1)].tolist()))
+        sample = np.concatenate([self._keys(task, each) for task in range(self.mappers)])
+        return replace(self, splitters=tuple(splitters(sample, reducers, skew).tolist()))
 
     def run(self, stage: str, task: int, inputs: Mapping[str, Sequence[bytes]]) -> Output:
         if stage == "map":
@@ -85,7 +87,7 @@ def terasort(
     size_mb: Positive | None = None,
     mappers: TaskCount | None = None,
     reducers: TaskCount | None = None,
-    skew: Annotated[float, Field(ge=0, le=10)] = 0.0,
+    skew: Skew = 0.0,
     record_bytes: RecordBytes = RECORD_BYTES,
     compute_s: Seconds = 0.0,
     jobs: Annotated[int, Field(ge=1, le=100)] = 1,

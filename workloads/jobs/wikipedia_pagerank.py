@@ -6,10 +6,11 @@ from pathlib import Path
 
 import numpy as np
 
+from workloads.assembly import one_job_workload
 from workloads.engine.job import Output, Stage, Workload
 from workloads.jobs.graphs import by_first_page, choose_graph
-from workloads.jobs.layout import Layout, workload_of
-from workloads.jobs.pagerank import ITERATIONS, RECORD_BYTES, PageRank, Ranks, graph_job
+from workloads.jobs.layout import Layout
+from workloads.jobs.pagerank import ITERATIONS, RECORD_BYTES, PageRank, Ranks
 from workloads.jobs.records import Fields, pack, unpack
 from workloads.setting import Iterations, Positive, RecordBytes, Seconds, Setting, TaskCount
 
@@ -48,4 +49,4 @@ def wikipedia_pagerank(
     bytes_per_link = (iterations + 1) * record_bytes
     graph = choose_graph(setting, size_mb, file, layout.reducers, bytes_per_link, grouped=False)
     program = WikipediaPageRank(graph, iterations, record_bytes)
-    return workload_of([graph_job("wikipedia-pagerank", program, layout)], setting)
+    return one_job_workload("wikipedia-pagerank", program.stages(layout), program, setting)

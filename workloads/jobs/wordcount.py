@@ -10,10 +10,13 @@ from pathlib import Path
 import numpy as np
 
 from controller.model.errors import InputError
+from workloads.assembly import workload_of
 from workloads.engine.job import Job, Output, Program, Workload
 from workloads.jobs.inputs import pieces_of, read_input, refuse_size_with_file
-from workloads.jobs.layout import Layout, shuffle_bytes, within_memory, workload_of
-from workloads.jobs.records import Fields, pack, partition, task_rng, unpack, zipf_ranks
+from workloads.jobs.layout import Layout
+from workloads.jobs.records import Fields, pack, partition, task_rng, unpack
+from workloads.jobs.sizing import shuffle_bytes, within_memory
+from workloads.jobs.zipf import zipf_ranks
 from workloads.setting import Positive, RecordBytes, Seconds, Setting, TaskCount
 
 RECORD_BYTES = 128

@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from workloads.adapters.hadoop.program import HadoopProgram
-from workloads.jobs.records import task_rng, zipf_ranks, zipf_shares
+from workloads.jobs.records import task_rng
+from workloads.jobs.zipf import splitters, zipf_ranks
 
 KEY_BYTES, RECORD_BYTES = 10, 100
 SAMPLE_KEYS = 100_000
@@ -63,10 +64,9 @@ class TeraSort(Benchmark):
 
     def own_properties(self) -> dict[str, object]:
         """The reducers' ranges are chosen from a sample, as in Hadoop's own TeraSort."""
-        sample = np.sort(self.lines(0)[:SAMPLE_KEYS].astype(f"S{KEY_BYTES}"))
-        cuts = (np.cumsum(zipf_shares(self.reducers, self.skew))[:-1] * len(sample)).astype(int)
-        splitters = np.unique(sample[np.minimum(cuts, len(sample) - 1)])
-        return {"flowprophet.splitters": b",".join(splitters.tolist()).decode()}
+        sample = self.lines(0)[:SAMPLE_KEYS].astype(f"S{KEY_BYTES}")
+        keys = np.unique(splitters(sample, self.reducers, self.skew))
+        return {"flowprophet.splitters": b",".join(keys.tolist()).decode()}
 
     def fault(self, folder: Path) -> str | None:
         given, output = np.sort(self._all_lines()), _output(folder)

@@ -7,13 +7,13 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from controller.model.errors import InputError
-from controller.model.parameters import convert_parameters, split_parameters
 from controller.model.units import MIB
 from workloads.adapters.hadoop.benchmarks import Benchmark, TeraSort, WordCount
 from workloads.adapters.hadoop.settings import NODE_MB, TASK_MB
 from workloads.adapters.hadoop.user_jar import read_user_jar
 from workloads.engine.job import Job, Workload
-from workloads.setting import Positive, Setting
+from workloads.named import make_named
+from workloads.setting import Positive, Setting, Share, Skew
 from workloads.source import WorkloadSource
 
 # By default, each host has as much as its link carries in this time.
@@ -25,7 +25,6 @@ JVM_S = 5.0
 MOST_WORKERS = 16
 
 Tasks = Annotated[int, Field(ge=1, le=200)]
-Share = Annotated[float, Field(ge=0, le=1)]
 Jobs = Annotated[int, Field(ge=1, le=8)]
 
 
@@ -35,7 +34,7 @@ def terasort(
     size_mb: Positive | None = None,
     mappers: Tasks | None = None,
     reducers: Tasks | None = None,
-    skew: Annotated[float, Field(ge=0, le=10)] = 0.0,
+    skew: Skew = 0.0,
     jobs: Jobs = 1,
     slow_start: Share = 0.05,
     compress: bool = False,
@@ -73,10 +72,9 @@ def hadoop_workload(source: WorkloadSource, setting: Setting) -> Workload:
         if setting.scale != 1:
             raise InputError("a jar sets its own size, so leave out --scale")
         return Workload((Job("jar", 0.0, (), read_user_jar(source.job)),), setting.workers)
-    name, given = split_parameters("terasort" if source.workload is None else source.workload)
-    if name not in WORKLOADS:
-        raise InputError(f"Hadoop has no workload {name!r}; choose from {', '.join(WORKLOADS)}")
-    programs = WORKLOADS[name](setting, **convert_parameters(name, WORKLOADS[name], given))
+    text = "terasort" if source.workload is None else source.workload
+    programs = make_named("Hadoop workload", text, WORKLOADS, setting)
+    name = type(programs[0]).__name__.lower()
     jobs = (Job(f"{name}-{n}", 0.0, (), program) for n, program in enumerate(programs))
     return Workload(tuple(jobs), setting.workers, byte_scale=setting.byte_scale)
 

@@ -3,18 +3,17 @@
 import ast
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal, get_args
 
 from pydantic import Field
 
 from controller.model.errors import InputError
-from controller.model.parameters import convert_parameters, split_parameters
 from controller.model.textfile import read_bytes
 from controller.model.units import MIB
 from workloads.adapters.engine import Application
 from workloads.engine.job import Job, Workload
+from workloads.named import make_named
 from workloads.setting import Seconds, Setting
 from workloads.source import WorkloadSource
 
@@ -51,12 +50,7 @@ def spark_workload(source: WorkloadSource, setting: Setting) -> Workload:
         jobs = [_script(Path(source.job), setting)]
     else:
         text = DEFAULT_WORKLOAD if source.workload is None else source.workload
-        name, given = split_parameters(text)
-        if name not in WORKLOADS:
-            choices = ", ".join(WORKLOADS)
-            raise InputError(f"Spark has no workload called {name!r}; choose from {choices}")
-        build = small_behind_large if name == DEFAULT_WORKLOAD else alone
-        jobs = WORKLOADS[name](setting, **convert_parameters(name, build, given))
+        jobs = make_named("Spark workload", text, WORKLOADS, setting)
     return Workload(tuple(jobs), setting.workers, byte_scale=setting.byte_scale)
 
 
@@ -69,17 +63,20 @@ def small_behind_large(
 ) -> list[Job]:
     return [
         Job("large", 0.0, (), _built_in("terasort", large_mb, setting)),
-        Job("small", delay_s, (), _built_in(small, small_mb, setting)),
+        Job("small", delay_s * setting.scale, (), _built_in(small, small_mb, setting)),
     ]
 
 
-def alone(name: ProgramName, setting: Setting, size_mb: Megabytes = 23) -> list[Job]:
-    return [Job(name, 0.0, (), _built_in(name, size_mb, setting))]
+def alone(name: ProgramName) -> Callable[..., list[Job]]:
+    def jobs(setting: Setting, size_mb: Megabytes = 23) -> list[Job]:
+        return [Job(name, 0.0, (), _built_in(name, size_mb, setting))]
+
+    return jobs
 
 
 WORKLOADS: dict[str, Callable[..., list[Job]]] = {
     DEFAULT_WORKLOAD: small_behind_large,
-    **{name: partial(alone, name) for name in get_args(ProgramName)},
+    **{name: alone(name) for name in get_args(ProgramName)},
 }
 
 

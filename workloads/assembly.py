@@ -1,0 +1,40 @@
+"""Makes a workload of jobs, with the notes that their results need."""
+
+from collections.abc import Sequence
+
+from workloads.engine.job import Job, Program, Stage, Workload
+from workloads.limits import refuse_too_many_blocks
+from workloads.setting import Setting
+
+SLOTS = 8
+
+
+def one_job_workload(
+    name: str, stages: tuple[Stage, ...], program: Program, setting: Setting
+) -> Workload:
+    return workload_of([Job(name, 0.0, stages, program, application=name)], setting)
+
+
+def workload_of(jobs: Sequence[Job], setting: Setting, notes: Sequence[str] = ()) -> Workload:
+    refuse_too_many_blocks(sum(map(_count_blocks, jobs)))
+    return Workload(
+        tuple(jobs),
+        setting.workers,
+        SLOTS,
+        byte_scale=setting.byte_scale,
+        notes=(*notes, *compute_notes(jobs)),
+    )
+
+
+def compute_notes(jobs: Sequence[Job]) -> tuple[str, ...]:
+    longest_s = max(stage.compute_s for job in jobs for stage in job.stages)
+    note = f"Tasks declare compute time, up to {longest_s:.2g} s each, which is waited, not worked."
+    return (note,) if longest_s else ()
+
+
+def _count_blocks(job: Job) -> int:
+    return sum(
+        parent.tasks * (1 if child.parents[parent.name] == "channel" else child.tasks)
+        for parent in job.stages
+        for child in job.children[parent.name]
+    )
