@@ -32,6 +32,7 @@ def _host_option(flag: str, help_: str) -> Callable[[Command], Command]:
 @click.command()
 @click.option(
     "--policy",
+    metavar="NAMES",
     default="sebf",
     show_default=True,
     help="Names or files. The first is in force; REST can swap to the others.",

@@ -8,7 +8,7 @@ import click
 from testbed.cli.options import TOKEN_VARIABLE
 
 
-@click.group()
+@click.group(short_help="Install Hadoop, or watch a node of your own cluster.")
 def hadoop() -> None:
     """Install Hadoop for `run --engine hadoop`, or watch a node of your own cluster."""
 
@@ -21,7 +21,7 @@ def install() -> None:
     click.echo(f"Hadoop is in {install().home}.")
 
 
-@hadoop.command()
+@hadoop.command(short_help="Send this node's events to a controller.")
 @click.argument("local_dirs", metavar="LOCAL_DIR...", nargs=-1, required=True)
 @click.option(
     "--host",

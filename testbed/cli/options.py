@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 import click
 
+from testbed.cli.numbers import ABOVE_ZERO, whole
 from testbed.ports import OPENFLOW_PORT, REST_PORT
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -13,10 +14,9 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 DEFAULT_POLICIES = "fair,sebf"
 DEFAULT_LINK_RATE = "20Mbit"
 QUEUE_CHOICES = [*map(str, range(1, 8)), "unlimited"]
-MAX_WORKERS = 10_000
+WORKERS = whole(2, 10_000)
 TOKEN_VARIABLE = "FLOWPROPHET_TOKEN"
-PORT = click.IntRange(1, 65535)
-_ABOVE_ZERO = click.FloatRange(min=0, min_open=True)
+_PORT = whole(1, 65535)
 
 
 def _all_of(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
@@ -28,7 +28,7 @@ def _all_of(*options: Callable[[Any], Any]) -> Callable[[Command], Command]:
     return decorate
 
 
-seed_option = click.option("--seed", type=click.IntRange(0, 2**31), default=1, show_default=True)
+seed_option = click.option("--seed", type=whole(0, 2**31), default=1, show_default=True)
 workload_options = _all_of(
     click.option(
         "--workload", metavar="NAME", help="Built-in jobs, such as terasort.  [default: mix]"
@@ -38,13 +38,13 @@ workload_options = _all_of(
     click.option(
         "--scenario", metavar="NAME", help="Jobs that share one link, such as two-jobs:n=2."
     ),
-    click.option("--scale", type=_ABOVE_ZERO, default=1.0, help="Multiply all sizes and times."),
+    click.option("--scale", type=ABOVE_ZERO, default=1.0, help="Multiply all sizes and times."),
     click.option("--fold", is_flag=True, help="Merge a trace's ports onto --workers hosts."),
-    click.option("--first", type=click.IntRange(min=1), help="Take only a trace's first coflows."),
-    click.option("--load", type=_ABOVE_ZERO, help="Resize a trace's flows to offer this load."),
+    click.option("--first", type=whole(1), help="Take only a trace's first coflows."),
+    click.option("--load", type=ABOVE_ZERO, help="Resize a trace's flows to offer this load."),
     click.option(
         "--deadline-slack",
-        type=_ABOVE_ZERO,
+        type=ABOVE_ZERO,
         help="Give a trace's coflows deadlines of this many times their time alone.",
     ),
     click.option(
@@ -56,22 +56,24 @@ workload_options = _all_of(
     click.option("--quick", is_flag=True, help="One repeat of a shorter built-in workload."),
     seed_option,
 )
-rest_port_option = click.option("--rest-port", type=PORT, default=REST_PORT, show_default=True)
+rest_port_option = click.option(
+    "--rest-port", type=_PORT, metavar="PORT", default=REST_PORT, show_default=True
+)
 share_option = click.option(
     "--share-machine", is_flag=True, help="Run beside another live run, to the harm of both."
 )
 port_options = _all_of(
     rest_port_option,
-    click.option("--openflow-port", type=PORT, default=OPENFLOW_PORT, show_default=True),
+    click.option(
+        "--openflow-port", type=_PORT, metavar="PORT", default=OPENFLOW_PORT, show_default=True
+    ),
 )
 folder_options = _all_of(
     click.option("--out", type=Path, metavar="DIR", help="[default: a new folder in results/]"),
     click.option("--resume", is_flag=True, help="Run only the trials that --out lacks."),
 )
 pool_options = _all_of(
-    click.option(
-        "--cores", type=click.IntRange(1, 1024), help="For simulated trials.  [default: all]"
-    ),
+    click.option("--cores", type=whole(1, 1024), help="For simulated trials.  [default: all]"),
     click.option("--scheduler", metavar="ADDRESS", help="Spread the trials over a Dask cluster."),
     rest_port_option,
     share_option,
@@ -82,6 +84,7 @@ def experiment_options(*, repeats: int) -> Callable[[Command], Command]:
     return _all_of(
         click.option(
             "--policy",
+            metavar="NAMES",
             default=DEFAULT_POLICIES,
             show_default=True,
             help="Names or files, with parameters after colons. The first is the baseline.",
@@ -89,6 +92,7 @@ def experiment_options(*, repeats: int) -> Callable[[Command], Command]:
         workload_options,
         click.option(
             "--topology",
+            metavar="NAME|FILE",
             default="star",
             show_default=True,
             help="star, racks, leaf-spine, fat-tree or dumbbell, with parameters after commas; "
@@ -103,7 +107,7 @@ def experiment_options(*, repeats: int) -> Callable[[Command], Command]:
         ),
         click.option(
             "--workers",
-            type=click.IntRange(2, MAX_WORKERS),
+            type=WORKERS,
             help="[default: 36, or as many as a trace has ports]",
         ),
         click.option("--link-rate", metavar="RATE", help=f"[default: {DEFAULT_LINK_RATE}]"),
@@ -117,7 +121,7 @@ def experiment_options(*, repeats: int) -> Callable[[Command], Command]:
         ),
         click.option(
             "--repeats",
-            type=click.IntRange(1, 10_000),
+            type=whole(1, 10_000),
             help=f"Paired trials, each pair with the next seed.  [default: {repeats}]",
         ),
         click.option(
@@ -126,7 +130,7 @@ def experiment_options(*, repeats: int) -> Callable[[Command], Command]:
             show_default=True,
             metavar="NAME",
             help="What the policy knows: prophet, reactive (switch counters) or oracle, with "
-            "parameters after colons, as in prophet:size_error=0.5:delay_s=0.1:unknown_queue=7.",
+            "parameters after colons, as in prophet:size_error=0.5.",
         ),
         folder_options,
     )

@@ -9,7 +9,7 @@ import click
 from testbed.cli.options import DEFAULT_LINK_RATE, link_rate_bps
 
 
-@click.group()
+@click.group(short_help="Give your own bridges the priority queues.")
 def queues() -> None:
     """Prepare your own Open vSwitch bridges for `flowprophet controller`. Needs root."""
 

@@ -24,11 +24,11 @@ def rerun(folder: Path, **flags: Any) -> None:
     from testbed.cli.sweep_run import run_sweep
     from testbed.experiment.plan import Experiment
     from testbed.results.inputs import read_copies
-    from testbed.results.saved import SWEEP_FILE
+    from testbed.results.saved import SWEEP_FILE, files_in
     from testbed.results.store import ResultFolder
     from testbed.sweep.folder import read_sweep
 
-    if (folder / SWEEP_FILE).is_file():
+    if files_in(folder, SWEEP_FILE):
         sweep = read_sweep(folder)
         _compare_versions(folder, sweep.machine)
         run_sweep(sweep.grid, sweep.load_points(folder), **flags)

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from testbed.cli.numbers import whole
 from testbed.cli.options import experiment_options, port_options, share_option
 
 if TYPE_CHECKING:
@@ -32,7 +33,8 @@ datapath_option = click.option(
 @datapath_option
 @click.option(
     "--mtu",
-    type=click.IntRange(1500, 65000),
+    metavar="BYTES",
+    type=whole(1500, 65000),
     help="[default: as large as the switch needs to keep up]",
 )
 @click.option(

@@ -8,7 +8,7 @@ import click
 from testbed.cli.options import rest_port_option
 
 
-@click.command()
+@click.command(short_help="Open a shell on a host of a cluster that was left up.")
 @click.argument("host", required=False)
 @click.argument("command", nargs=-1, metavar="[-- COMMAND...]")
 @rest_port_option

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from testbed.cli.numbers import ZERO_OR_MORE, whole
 from testbed.cli.options import experiment_options
 
 if TYPE_CHECKING:
@@ -16,12 +17,13 @@ REPEATS = 1
 @experiment_options(repeats=REPEATS)
 @click.option(
     "--mtu",
-    type=click.IntRange(576, 65000),
+    metavar="BYTES",
+    type=whole(576, 65000),
     help="Count the headers of packets this large.  [default: the rate is all payload]",
 )
 @click.option(
     "--step",
-    type=click.FloatRange(0, 1e6),
+    type=ZERO_OR_MORE,
     metavar="SECONDS",
     help="The longest that rates are held; 0 is exact.  [default: by the workload's time scale]",
 )

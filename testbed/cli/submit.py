@@ -8,7 +8,7 @@ import click
 from testbed.cli.options import rest_port_option, workload_options
 
 
-@click.command()
+@click.command(short_help="Run jobs on a cluster that was left up.")
 @workload_options
 @rest_port_option
 def submit(**flags: Any) -> None:

@@ -27,7 +27,6 @@ _COMMANDS: dict[str, tuple[click.Command, Callable[[dict[str, Any]], Experiment]
 }
 # These say where and how a command runs, and not what it measures.
 _NOT_SETTINGS = {"out", "resume", "keep-up", "share-machine", "rest-port", "openflow-port"}
-_FLOAT = re.compile(r"\d+(\.\d*|(\.\d*)?[eE][-+]?\d+)")
 
 
 def plan_points(grid: Grid) -> list[Point]:
@@ -122,9 +121,9 @@ def _plan(grid: Grid, combination: Combination, title: str) -> Experiment:
 
 
 def _words(key: str, option: click.Option, text: str) -> list[str]:
-    # Whole numbers that a script has written as 4.0 or 1e3.
-    if isinstance(option.type, click.types.IntParamType | click.Choice) and _FLOAT.fullmatch(text):
-        text = str(float(text)).removesuffix(".0")
+    # A script may write 4 queues as 4.0.
+    if isinstance(option.type, click.Choice):
+        text = text.removesuffix(".0")
     if not option.is_flag:
         return [f"--{key}={text}"]
     return [f"--{key}"] if click.BOOL.convert(text, option, None) else option.secondary_opts[:1]

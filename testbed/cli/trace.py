@@ -5,7 +5,8 @@ from pathlib import Path
 
 import click
 
-from testbed.cli.options import DEFAULT_LINK_RATE, link_rate_bps, seed_option
+from testbed.cli.numbers import ABOVE_ZERO, whole
+from testbed.cli.options import DEFAULT_LINK_RATE, WORKERS, link_rate_bps, seed_option
 
 
 @click.group()
@@ -13,7 +14,7 @@ def trace() -> None:
     """Download or generate a coflow trace."""
 
 
-@trace.command()
+@trace.command(short_help="Download the Facebook trace.")
 @click.option("--out", type=Path, metavar="FILE", help="[default: FB2010-1Hr-150-0.txt]")
 @click.option("--url", metavar="URL", help="A mirror to use in place of the publisher.")
 def download(out: Path | None, url: str | None) -> None:
@@ -39,12 +40,12 @@ def download(out: Path | None, url: str | None) -> None:
 
 @trace.command(context_settings={"show_default": True})
 @click.option("--out", type=Path, metavar="FILE", help="[default: standard output]")
-@click.option("--workers", type=int, default=36, help="The number of ports.")
+@click.option("--workers", type=WORKERS, default=36, help="The number of ports.")
 @click.option(
     "--link-rate", metavar="RATE", default=DEFAULT_LINK_RATE, help="What sizes and load are for."
 )
-@click.option("--load", type=float, default=0.5, help="Bytes offered, over all uplinks' rate.")
-@click.option("--coflows", type=int, default=526, help="How many.")
+@click.option("--load", type=ABOVE_ZERO, default=0.5, help="Bytes offered, over all uplinks' rate.")
+@click.option("--coflows", type=whole(1), default=526, help="How many.")
 @seed_option
 def generate(
     out: Path | None, workers: int, link_rate: str, load: float, coflows: int, seed: int

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from controller.model.errors import InputError
-from testbed.results.saved import RESULTS_FILE, SWEEP_FILE
+from testbed.results.saved import RESULTS_FILE, SWEEP_FILE, files_in
 
 RUNS_FOLDER = "runs"
 
@@ -29,7 +29,7 @@ def chosen_folder(out: Path | None, *, resume: bool) -> Path:
 
 def check_destination(path: Path, kind: Kind, *, resume: bool) -> bool:
     """Refuses results that may not be added to, and says whether there are any to take up."""
-    held = next((each for each in (kind, *Kind) if any(path.glob(each.value))), None)
+    held = next((each for each in (kind, *Kind) if files_in(path, each.value)), None)
     if held is None:
         return False
     if held is kind and resume:

@@ -47,6 +47,10 @@ def load_results(
 
 def _trials(folder: ResultFolder, trial: Trial) -> pd.DataFrame:
     figures = trial.model_dump(exclude={"jobs", "coflows", "link_use"})
+    # These three are also the names of settings, which keep them.
+    figures["faults_struck"] = figures.pop("faults")
+    for name in "engine", "capture":
+        figures |= {f"{name}_{key}": value for key, value in (figures.pop(name) or {}).items()}
     settings = flat_settings(folder.results.settings)
     for name in WITH_PARAMETERS:
         for column, text in parameters_in(settings[name] or "", f"{name}_"):

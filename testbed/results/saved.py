@@ -55,15 +55,22 @@ class Results(Versioned):
         return [policy for policy in self.policies if policy not in valid]
 
 
+def files_in(folder: Path, pattern: str) -> list[Path]:
+    """None, unless it is a folder. One that may not be entered does not pass for empty."""
+    try:
+        # glob says nothing of what it may not read.
+        (folder / RESULTS_FILE).exists()
+        return sorted(folder.glob(pattern))
+    except OSError as error:
+        raise InputError(f"{folder}: {error.strerror}") from None
+
+
 def read_results(path: Path) -> Results:
     """`path` is a run's folder, or its results.json."""
-    try:
-        if path.is_dir():
-            if not (path / RESULTS_FILE).exists():
-                raise InputError(f"{path} holds no {RESULTS_FILE}, so it is not a run's folder")
-            path /= RESULTS_FILE
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}") from None
+    if files_in(path, RESULTS_FILE):
+        path /= RESULTS_FILE
+    elif path.is_dir():
+        raise InputError(f"{path} holds no {RESULTS_FILE}, so it is not a run's folder")
     return read_versioned(path, Results, "a result file")
 
 

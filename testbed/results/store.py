@@ -15,7 +15,7 @@ from testbed.results.inputs import InputCopies
 from testbed.results.log import TrialLog
 from testbed.results.machine import this_machine
 from testbed.results.output import OutputFolder
-from testbed.results.saved import RESULTS_FILE, Results, read_results
+from testbed.results.saved import RESULTS_FILE, Results, files_in, read_results
 from testbed.results.settings import Settings, flat_settings
 from testbed.results.trial import Trial
 
@@ -140,8 +140,7 @@ def find_runs(paths: Iterable[Path]) -> list[ResultFolder]:
     """A folder with no results of its own, such as a sweep's, stands for the runs inside it."""
     found: dict[str, ResultFolder] = {}
     for path in paths:
-        own = list(path.glob(RESULTS_FILE))
-        for run in own or sorted(path.glob(f"*/{RESULTS_FILE}")) or [path]:
+        for run in files_in(path, RESULTS_FILE) or files_in(path, f"*/{RESULTS_FILE}") or [path]:
             folder = ResultFolder.open(run)
             found.setdefault(os.path.realpath(folder.path), folder)
     return list(found.values())

@@ -14,7 +14,7 @@ from testbed.results.destination import Kind, check_destination, refuse_changes
 from testbed.results.inputs import InputCopies, KeptInput, read_copies
 from testbed.results.machine import this_machine
 from testbed.results.output import OutputFolder
-from testbed.results.saved import RESULTS_FILE, SWEEP_FILE, Versioned, read_versioned
+from testbed.results.saved import RESULTS_FILE, SWEEP_FILE, Versioned, files_in, read_versioned
 from testbed.results.settings import Settings, flat_settings
 from testbed.results.store import ResultFolder
 from testbed.sweep.work import Outcome, Point
@@ -54,7 +54,7 @@ def read_sweep(folder: Path) -> SavedSweep:
 
 def unstarted_points(folder: Path) -> int:
     """How many points have no results yet, if this is a sweep's folder."""
-    points = read_sweep(folder).points if any(folder.glob(SWEEP_FILE)) else []
+    points = read_sweep(folder).points if files_in(folder, SWEEP_FILE) else []
     return sum(not (folder / point.name / RESULTS_FILE).exists() for point in points)
 
 

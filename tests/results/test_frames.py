@@ -2,7 +2,8 @@ import pytest
 
 from controller.model.errors import InputError
 from testbed import load_results
-from tests.results.made_up import AWKWARD_NAME, saved_run
+from testbed.results.trial import EngineScore, FaultResult
+from tests.results.made_up import AWKWARD_NAME, saved_run, score, two_coflows
 
 
 @pytest.fixture
@@ -38,3 +39,13 @@ def test_jobs_coflows_and_flows(sweep):
     assert flows[flows.policy == "sebf"].coflow.tolist() == ["a", "a", "b", "b"]
     with pytest.raises(InputError, match="there are: trials"):
         load_results(sweep, table="packets")
+
+
+def test_a_setting_is_not_hidden_by_the_figures_of_the_same_name(tmp_path):
+    settings = {"engine": "spark", "capture": True, "faults": ("controller,at=1",)}
+    folder = saved_run(tmp_path, {"fair": [2]}, **settings)
+    log = two_coflows(2, engine=EngineScore(tasks=3), faults=[FaultResult(kind="x", start_s=1)])
+    folder.add(score(log), log)
+    (row,) = load_results(tmp_path).itertuples()
+    assert (row.engine, row.capture, row.faults) == ("spark", True, "controller,at=1")
+    assert (row.engine_tasks, row.faults_struck[0]["start_s"]) == (3, 1)

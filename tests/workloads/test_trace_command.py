@@ -87,5 +87,5 @@ def test_generate_names_the_flag_of_a_bad_rate():
 
 
 def test_generate_refuses_a_bad_load():
-    with pytest.raises(InputError, match="load=-1"):
-        run("generate", "--load", -1)
+    with pytest.raises(InputError, match="load=200"):
+        run("generate", "--load", 200)
