@@ -114,7 +114,7 @@ def test_wordcount_of_a_file(build, tmp_path):
 
 
 def test_pi_notices_a_bad_estimate(build):
-    (job,) = build(workload="pi:darts=100000", workers=2).jobs
+    (job,) = build(workload="pi:darts=1e5", workers=2).jobs
     lazy = replace(job, program=replace(job.program, darts_per_mapper=45_000))
     assert "too far from pi" in job.program.check(run_locally(lazy))
 

@@ -2,8 +2,9 @@
 
 import zlib
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import takewhile
+from itertools import islice, takewhile
 from pathlib import Path
 
 import numpy as np
@@ -65,19 +66,33 @@ def read_graph(path: Path, parts: int, grouped: bool) -> ListedGraph:
     """Each line names a page and one that it links to."""
     numbers: dict[str, int] = {}
     ends: list[int] = []
+    first_line, names = 0, list[str]()
+    for line, names in _links_in(path):
+        first_line = first_line or line
+        ends += [numbers.setdefault(name, len(numbers)) for name in names]
+    if not ends:
+        raise InputError(f"{path}: has no links")
+    # Read as a link, a heading would add two pages and shift the number of every other.
+    starts_with_words = not any(map(str.isdecimal, islice(numbers, 2)))
+    if starts_with_words and all(map(str.isdecimal, names)) and min(ends[2:], default=0) > 1:
+        raise InputError(f"{path}, line {first_line}: looks like a heading; start it with #")
+    links = np.array(ends, np.uint64).reshape(-1, 2)
+    pieces = by_first_page(links, parts) if grouped else np.array_split(links, parts)
+    return ListedGraph(len(numbers), parts, grouped, pieces_of(pieces))
+
+
+def _links_in(path: Path) -> Iterator[tuple[int, list[str]]]:
     for line, text in enumerate(read_input(path).split("\n"), start=1):
         # A page's name may hold a #, as an address does.
         names = list(takewhile(lambda name: not name.startswith("#"), text.split()))
         if not names:
             continue
-        if len(names) != 2:
-            raise InputError(f"{path}, line {line}: write a link as two page names, FROM TO")
-        ends += [numbers.setdefault(name, len(numbers)) for name in names]
-    if not ends:
-        raise InputError(f"{path}: has no links")
-    links = np.array(ends, np.uint64).reshape(-1, 2)
-    pieces = by_first_page(links, parts) if grouped else np.array_split(links, parts)
-    return ListedGraph(len(numbers), parts, grouped, pieces_of(pieces))
+        if len(names) != 2 or names[0].endswith((",", ";")):
+            raise InputError(
+                f"{path}, line {line}: write a link as two page names, FROM TO, "
+                "with only spaces or tabs between"
+            )
+        yield line, names
 
 
 def by_first_page(rows: Fields, parts: int) -> list[Fields]:
