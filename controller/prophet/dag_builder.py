@@ -1,12 +1,14 @@
 """The DAG Builder: each job's stages, their edges, and where their tasks run."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from graphlib import CycleError
 
 from controller.model.events import EdgeKind, NewStage, Read, StageStart, TaskStart
 from controller.model.ids import JobKey, StageKey
 from controller.model.job import StageState
+from controller.prophet.limits import MAX_ATTEMPTS, check_limit
 
 
 @dataclass(eq=False)
@@ -72,6 +74,10 @@ class StageNode:
 
     def start(self, event: StageStart, hosts: list[int], now_s: float) -> list[TaskAttempt]:
         """Returns the attempts that are new."""
+        for name, count in Counter(task.task for task in event.tasks).items():
+            check_limit(
+                count + len(self.attempts.get(name, ())), MAX_ATTEMPTS, "attempts at a task"
+            )
         if self.started_s is None:
             self.started_s = now_s
         self.source_port = event.source_port or self.source_port
@@ -162,7 +168,7 @@ class JobDag:
         if event.child is None:
             return None
         child = self.stage(event.child)
-        if event.stage not in child.parents and self._leads_to(child, parent):
+        if event.stage not in child.parents and self._leads_to(event.child, event.stage):
             raise CycleError(f"the edge from {event.stage} to {event.child} closes a cycle")
         child.source_port = child.source_port or event.source_port
         if event.stage not in child.parents:
@@ -172,14 +178,23 @@ class JobDag:
         child.parents[event.stage] = event.kind
         return child
 
-    def _leads_to(self, start: StageNode, goal: StageNode) -> bool:
-        """A networkx graph for each job would cost a tenth of what a small job does in all."""
-        seen, unvisited = {start}, [start] if goal.parents else []
-        while unvisited:
-            reached = {self.stages[name] for name in unvisited.pop().children} - seen
-            seen |= reached
-            unvisited += reached
-        return goal in seen
+    def _leads_to(self, start: str, goal: str) -> bool:
+        """From both ends in turn, so that it costs only the smaller side, in any order of edges."""
+        below = _walk(start, lambda name: self.stages[name].children)
+        above = _walk(goal, lambda name: self.stages[name].parents)
+        return any(down == goal or up == start for down, up in zip(below, above, strict=False))
+
+
+def _walk(start: str, neighbours_of: Callable[[str], Iterable[str]]) -> Iterator[str]:
+    """A networkx graph for each job would cost a tenth of what a small job does in all."""
+    yield start
+    seen, unvisited = {start}, [start]
+    while unvisited:
+        for name in neighbours_of(unvisited.pop()):
+            if name not in seen:
+                yield name
+                seen.add(name)
+                unvisited.append(name)
 
 
 class DagBuilder:

@@ -1,6 +1,8 @@
 """How much FlowProphet will hold. Traffic past a limit still flows, unpredicted."""
 
 MAX_HOSTS = 10_000
+# For one task. Spark and Hadoop give up after four.
+MAX_ATTEMPTS = 1000
 # For one stage: task attempts times the hosts that they fetch from.
 MAX_FETCHES = 10_000_000
 # For one stage: task attempts times parents, or times the parts that their `reads` name.

@@ -117,12 +117,10 @@ class Prophet:
         match event:
             case events.NewStage():
                 if child := job.add_edge(event):
-                    if calculator := self._calculators.get(child.key):
-                        calculator.start_over()
-                    self._watch(child, child.all_attempts())
+                    self._take_edge(stage, child)
             case events.StageStart():
                 hosts = [self._host_number(task.host) for task in event.tasks]
-                self._watch(stage, stage.start(event, hosts, now_s))
+                self._watch(stage, stages_read(stage, stage.start(event, hosts, now_s)))
             case events.StageFinished():
                 self._finish(stage, now_s, changes)
             case events.TaskFinished():
@@ -170,8 +168,15 @@ class Prophet:
         self._calculators[key] = None
         changes.refused.append(f"job {key.job}: stage {key.stage} is not predicted: {error}")
 
-    def _watch(self, stage: StageNode, attempts: list[TaskAttempt]) -> None:
-        for read in stages_read(stage, attempts):
+    def _take_edge(self, parent: StageNode, child: StageNode) -> None:
+        if calculator := self._calculators.get(child.key):
+            calculator.start_over()
+            self._stale[child.key] = None
+        if any(attempt.reads is None for attempt in child.all_attempts()):
+            self._watch(child, [parent.key])
+
+    def _watch(self, stage: StageNode, reads: Iterable[StageKey]) -> None:
+        for read in reads:
             if stage.key not in self._calculators:
                 self._calculators[stage.key] = FlowCalculator(stage, self.aggregator)
             self._readers.setdefault(read, {})[stage.key] = None

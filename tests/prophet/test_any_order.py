@@ -2,12 +2,14 @@
 
 from collections import Counter
 
+import networkx as nx
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from controller.model.events import MAX_PARTITION_BYTES, MAX_PARTITIONS
 from controller.policies.fifo import Fifo
 from controller.policies.sebf import Sebf
+from tests.fuzz import examples
 from tests.prophet.story import Core, done, edge, event, failure, progress, start, task
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=150)
@@ -137,3 +139,15 @@ def test_batching_never_changes_the_flows_even_of_nonsense(rng):
         refused += split.tell(one).refused
     for key in [] if refused else split.ledger.prophet.predictions:
         assert whole.flows(key.stage, key.job) == split.flows(key.stage, key.job)
+
+
+@examples(100)
+@given(st.lists(st.tuples(st.sampled_from("abcdefg"), st.sampled_from("abcdefg")), max_size=20))
+def test_just_the_edges_that_close_a_cycle_are_left_out(edges):
+    core, graph = Core(), nx.DiGraph()
+    graph.add_nodes_from("abcdefg")
+    for parent, child in edges:
+        closes_a_cycle = nx.has_path(graph, child, parent)
+        assert bool(core.tell(edge(parent, child)).refused) == closes_a_cycle
+        if not closes_a_cycle:
+            graph.add_edge(parent, child)

@@ -1,7 +1,7 @@
 import pytest
 
 from controller.model.events import MAX_PARTITION_BYTES
-from controller.prophet.limits import MAX_HOSTS
+from controller.prophet.limits import MAX_ATTEMPTS, MAX_HOSTS
 from tests.prophet.story import Core, done, edge, start, task, transfer
 
 
@@ -37,3 +37,13 @@ def test_hosts_are_limited():
     assert len(core.fabric.addresses) == MAX_HOSTS
     core.tell(*transfer("small", 5))
     assert list(core.queues()) == ["small"]
+
+
+def test_attempts_at_one_task_are_limited():
+    core = Core()
+    core.tell(edge(), done("m0", "h1", 5))
+    tries = [task("r0", "h2", 0, attempt=n) for n in range(MAX_ATTEMPTS + 1)]
+    assert core.tell(start(*tries[:-1])).refused == []
+    [reason] = core.tell(start(task("r1", "h3", 0), tries[-1])).refused
+    assert "attempts at a task are past the limit" in reason
+    assert core.flows() == {("h1", "h2"): 5 * MAX_ATTEMPTS}
