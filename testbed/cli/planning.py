@@ -19,6 +19,8 @@ from workloads.source import WorkloadSource
 
 
 def workload_source(flags: dict[str, Any]) -> WorkloadSource:
+    # In a sweep file, no shell has done this.
+    flags = flags | {name: _expand_home(flags[name]) for name in ("trace", "job") if flags[name]}
     return WorkloadSource(**{name: flags[name] for name in WorkloadSource.model_fields})
 
 

@@ -26,6 +26,8 @@ def describe_run(results: Results) -> str:
     file = source.trace or source.job
     parts = [
         Path(file).name if file else source.workload or source.scenario or "the default mix",
+        *(["quick"] if source.quick and not file else []),
+        *([] if source.scale == 1 else [f"scale {source.scale:g}"]),
         f"{settings.workers} workers at {format_rate(settings.link_rate_bps)}",
         settings.topology + (" routed by prediction" if settings.routing == "predicted" else ""),
         *([f"hard cases {source.hard_cases}"] if source.hard_cases else []),
@@ -72,7 +74,7 @@ def answer(results: Results) -> list[str]:
     job_change = comparison.change(best, MEAN_JCT, against=baseline)
     if job_change and not results.settings.source.trace:
         sentences.insert(1, _verdict(best, baseline, "mean JCT", job_change, live))
-    if len(ranking) > 1 and changes[best].share < 0 and not changes[best].is_noise(live=live):
+    if len(ranking) > 1 and changes[best].is_gain(live=live):
         margin = comparison.change(best, MEAN_CCT, against=ranking[1])
         if margin and margin.is_noise(live=live):
             sentences.append(f"{best} and {ranking[1]} cannot be told apart.")

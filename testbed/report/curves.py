@@ -23,30 +23,23 @@ from testbed.results.output import file_name
 from testbed.results.statistics import Comparison, Estimate, Measure
 
 
-def overall_answer(runs: Sequence[Run]) -> str:
-    wins = Counter(winner for run in runs if (winner := _clear_winner(run)))
-    label = "" if _modes(runs) == "live" else f", {_modes(runs)}"
-    if not wins:
-        return f"No policy was clearly best in any of the {len(runs)} runs{label}."
-    (best, count), *others = wins.most_common()
-    clauses = [f"{best} had the lowest mean CCT in {count} of {len(runs)} runs{label}"]
-    clauses += [f"{policy} in {count}" for policy, count in others]
-    if undecided := len(runs) - wins.total():
-        clauses.append(f"in {undecided}, no policy was clearly best")
-    return "; ".join(clauses) + "."
-
-
-def against_baselines(runs: Sequence[Run]) -> list[str]:
+def overall_answer(runs: Sequence[Run]) -> list[str]:
     """Two policies that tie leave no winner, though both may be far better than the baseline."""
-    wins: Counter[str] = Counter()
-    for run in runs:
-        comparison, live = Comparison(run.results), run.results.mode == "live"
-        for policy in comparison.policies[1:]:
-            change = comparison.change(policy, MEAN_CCT, against=comparison.baseline)
-            has_won = bool(change and change.share < 0 and not change.is_noise(live=live))
-            wins[series_names(run.results)[policy]] += has_won
-    counts = ", ".join(f"{policy} in {count}" for policy, count in wins.most_common())
-    return [f"Clearly better than the baseline: {counts}."] if len(wins) > 1 else []
+    best = Counter(winner for run in runs if (winner := _clear_winner(run)))
+    better = Counter(name for run in runs for name in _better_than_baseline(run))
+    label = "" if _modes(runs) == "live" else f", {_modes(runs)}"
+
+    def tally(wins: Counter[str], feat: str) -> str:
+        (first, count), *others = wins.most_common()
+        lead = f"{first} {feat} in {count} of {len(runs)} runs{label}"
+        return "; ".join([lead, *(f"{policy} in {count}" for policy, count in others)])
+
+    gains = [tally(better, "beat the baseline's mean CCT") + "."] if better else []
+    if not best:
+        return [*gains, f"No policy was clearly best in any of the {len(runs)} runs{label}."]
+    undecided = len(runs) - best.total()
+    rest = f"; in {undecided}, no policy was clearly best" if undecided else ""
+    return [f"{tally(best, 'had the lowest mean CCT')}{rest}.", *(gains if better - best else [])]
 
 
 def runs_table(runs: Sequence[Run]) -> Table:
@@ -88,7 +81,7 @@ def curve_charts(line: Line, series: Sequence[str]) -> Iterator[Chart | None]:
             changes,
             f"{key}-change",
             f"change in {title} (%)",
-            f"The change in {title} against the baseline, with 95% intervals given repeats,",
+            f"The change in {title} against the baseline",
         )
 
 
@@ -133,6 +126,8 @@ def _curve(
         return None
     axes.axhline(0, color="black", linewidth=0.6)
     axes.margins(y=0.08)
+    if not key.endswith("change"):
+        axes.set_ylim(bottom=0)
     # Where nothing changes, the axis would span rounding errors.
     if np.ptp(axes.get_ylim()) < 1e-9:
         axes.set_ylim(-1, 1)
@@ -148,6 +143,8 @@ def _curve(
     if line.fixed:
         name += f"-at-{file_name(describe_point(line.fixed))}"
         caption += f", at {describe_point(line.fixed)}"
+    if any(handle.has_yerr for handle in handles):
+        caption += ". Whiskers are 95% intervals"
     return finish(axes, name, f"{caption}.", labels, handles)
 
 
@@ -157,12 +154,22 @@ def _modes(runs: Sequence[Run]) -> str:
 
 def _clear_winner(run: Run) -> str | None:
     """The policy that beats every other by more than noise."""
-    comparison, live = Comparison(run.results), run.results.mode == "live"
-    contenders = comparison.first_trials()
+    comparison = Comparison(run.results)
+    contenders = comparison.first_trials().keys()
     for policy in contenders:
-        margins = [
-            comparison.change(policy, MEAN_CCT, against=p) for p in contenders if p != policy
-        ]
-        if margins and all(m and m.share < 0 and not m.is_noise(live=live) for m in margins):
+        others = contenders - {policy}
+        if others and all(_beats(run, comparison, policy, other) for other in others):
             return series_names(run.results)[policy]
     return None
+
+
+def _better_than_baseline(run: Run) -> Iterator[str]:
+    comparison = Comparison(run.results)
+    for policy in comparison.policies[1:]:
+        if _beats(run, comparison, policy, comparison.baseline):
+            yield series_names(run.results)[policy]
+
+
+def _beats(run: Run, comparison: Comparison, policy: str, other: str) -> bool:
+    change = comparison.change(policy, MEAN_CCT, against=other)
+    return bool(change and change.is_gain(live=run.results.mode == "live"))

@@ -9,7 +9,7 @@ from testbed.results.saved import Results
 from testbed.results.settings import WITH_PARAMETERS, flat_settings, parameters_in
 from testbed.results.store import ResultFolder
 
-# These follow from the mode, so a live run and its simulation differ in one setting.
+# Unless one mode has several values of them, these only follow from the mode.
 _OF_THE_MODE = ("mtu", "tcp", "datapath", "gate", "capture", "step_s")
 _UNSET = "default"
 
@@ -52,7 +52,11 @@ def place_runs(folders: Sequence[ResultFolder]) -> list[Run]:
         if len({each.get(name, _UNSET) for each in settings}) > 1
     ]
     if "mode" in varied:
-        varied = [name for name in varied if name not in _OF_THE_MODE]
+        varied = [
+            name
+            for name in varied
+            if name not in _OF_THE_MODE or len({(s["mode"], s.get(name)) for s in settings}) > 2
+        ]
     names = [folder.path.resolve().name for folder in folders]
     if len(set(names)) < len(names):
         names = [str(folder.path) for folder in folders]

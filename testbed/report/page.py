@@ -12,7 +12,7 @@ import jinja2
 from controller.model.errors import InputError
 from testbed.report import agreement, distributions, gains
 from testbed.report.answer import answer, describe_run, invalid_trials, notes, unfinished
-from testbed.report.curves import against_baselines, curve_charts, overall_answer, runs_table
+from testbed.report.curves import curve_charts, overall_answer, runs_table
 from testbed.report.export import as_csv, as_latex
 from testbed.report.grid import Run, lines_through, place_runs, series_names
 from testbed.report.style import COLUMN_INCHES, Chart, paper_style
@@ -41,7 +41,7 @@ def write_report(paths: Sequence[Path], unstarted_runs: int = 0) -> tuple[Path, 
         else:
             overview = _overview(runs, Shelf(output, FILES_FOLDER))
             charted = len(runs) <= MAX_CHARTED_RUNS
-            sentences = [overall_answer(runs), *against_baselines(runs)]
+            sentences = overall_answer(runs)
             sentences += [f"{run.title}: {answer(run.results)[0]}" for run in runs if charted]
             sections = [
                 _run_section(run, Shelf(output, f"{FILES_FOLDER}/{file_name(run.name)}"), charted)
@@ -120,7 +120,7 @@ def _overview(runs: Sequence[Run], shelf: Shelf) -> dict[str, Any]:
 
 
 def _run_section(run: Run, shelf: Shelf, charted: bool) -> dict[str, Any]:
-    results, mode = run.results, run.results.mode
+    results, mode, caption = run.results, run.results.mode, run.results.settings.caption
     section: dict[str, Any] = {
         "title": run.title,
         "description": describe_run(results),
@@ -151,16 +151,16 @@ def _run_section(run: Run, shelf: Shelf, charted: bool) -> dict[str, Any]:
     )
     section["checks"] = shelf.charts(
         [
-            agreement.predicted_bytes_chart(mode, flows),
+            agreement.predicted_bytes_chart(caption, flows),
             agreement.model_chart(results) if mode == "live" else None,
-            distributions.lead_chart(mode, flows),
+            distributions.lead_chart(caption, flows),
             distributions.link_use_chart(results),
         ]
     )
     own_queues = results.settings.shared_queues is None
     section["timelines"] = [
-        (chart, shelf.table(timeline_table(mode, trial), mode))
+        (chart, shelf.table(timeline_table(caption, trial), mode))
         for trial in trials.values()
-        for chart in shelf.charts([timeline_chart(mode, trial, own_queues=own_queues)])
+        for chart in shelf.charts([timeline_chart(caption, trial, own_queues=own_queues)])
     ]
     return section

@@ -33,6 +33,9 @@ class Change:
             return True
         return live and abs(self.share) < LIVE_NOISE / math.sqrt(self.pairs)
 
+    def is_gain(self, *, live: bool) -> bool:
+        return self.share < 0 and not self.is_noise(live=live)
+
 
 @dataclass(frozen=True)
 class Estimate:

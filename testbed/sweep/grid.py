@@ -84,7 +84,7 @@ class Grid:
                 item = ",".join(item)
             if not (item is None or isinstance(item, str)):
                 raise self.document.fault(place, f"{key} takes a value, or a list like [1, 2]")
-            for text, chosen in self._expand(key, item, (*place, n)):
+            for text, chosen in self._expand(key, item and item.strip(), (*place, n)):
                 whole = f"{key}={text or 'default'}"
                 title = whole if titled or len(items) > 1 else chosen
                 yield Value(text, (*place, n), title)

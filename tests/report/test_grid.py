@@ -40,3 +40,11 @@ def test_runs_with_no_one_difference_are_compared_by_name(tmp_path):
     ]
     (line,) = lines_through(place_runs(folders))
     assert (line.setting, line.values) == ("run", ["a", "b"])
+
+
+def test_what_only_follows_from_the_mode_is_no_axis_but_a_choice_within_one_is(tmp_path):
+    model = saved_run(tmp_path / "model", {"fair": [1]}, mode="simulated")
+    cubic, bbr = (saved_run(tmp_path / t, {"fair": [1]}, tcp=t, mtu=9000) for t in ("cubic", "bbr"))
+    assert [line.setting for line in lines_through(place_runs([model, cubic]))] == ["mode"]
+    (line,) = lines_through(place_runs([model, cubic, bbr]))
+    assert (line.setting, line.values) == ("tcp", ["cubic", "bbr"])

@@ -10,7 +10,7 @@ from playwright.sync_api import sync_playwright
 
 from controller.model.errors import InputError
 from testbed.cli.report import report
-from testbed.report.curves import against_baselines, curve_charts
+from testbed.report.curves import curve_charts, overall_answer
 from testbed.report.export import as_latex
 from testbed.report.grid import lines_through, place_runs
 from testbed.report.page import write_report
@@ -131,7 +131,10 @@ def test_a_tie_does_not_hide_a_gain_and_no_change_has_a_sane_axis(tmp_path):
         saved_run(tmp_path / str(queues), means, mode="simulated", queues=queues)
     saved_run(tmp_path / "2", dict.fromkeys(means, (10,)), mode="simulated", queues=2)
     runs = place_runs(find_runs([tmp_path]))
-    assert against_baselines(runs) == ["Clearly better than the baseline: sebf in 1, mine in 1."]
+    assert overall_answer(runs) == [
+        "sebf beat the baseline's mean CCT in 1 of 3 runs, simulated; mine in 1.",
+        "No policy was clearly best in any of the 3 runs, simulated.",
+    ]
     (flat,) = lines_through(runs[:2])
     _, change, *_ = curve_charts(flat, list(means))
     assert change.figure.axes[0].get_ylim()[1] > 0.01

@@ -121,3 +121,10 @@ def test_a_fault_is_refused_with_its_line(plan, text, message):
 @pytest.mark.parametrize("example", sorted(EXAMPLES.iterdir()), ids=lambda path: path.name)
 def test_the_examples_are_grids(example):
     assert len(sweep_points.plan_points(Grid(example))) > 2
+
+
+def test_a_path_may_start_at_home_though_no_shell_reads_it(plan, tmp_path, monkeypatch):
+    write(tmp_path / "home", trace_txt=TRACE)
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    (point,) = plan("trace: ~/trace.txt")
+    assert list(point.files.values()) == [TRACE.encode()]
