@@ -5,14 +5,20 @@ import inspect
 import tempfile
 from importlib import import_module
 from pathlib import Path
+from typing import get_args
 
 import click
+from pydantic import BaseModel
 
 from controller.model.shapes import SHAPES
 from controller.policies.registry import BUILT_IN, named_policy
+from controller.prophet.predictor import _PREDICTORS
 from testbed.cli.main import flowprophet
+from testbed.results.saved import RESULTS_FILE, SWEEP_FILE, Results
+from testbed.sweep.folder import SavedSweep
 from tests.api.served import served
 from workloads.catalogue import WORKLOADS
+from workloads.hardship import CASES
 from workloads.scenarios import SCENARIOS
 
 PROMISED = Path(__file__).with_name("promised.txt")
@@ -22,7 +28,8 @@ PUBLIC_MODULES = "controller", "controller.client", "workloads", "testbed"
 def offered():
     with tempfile.TemporaryDirectory() as folder, served(Path(folder)) as api:
         description = api.get("/openapi.json")
-    return {*_python(), *_command(flowprophet, "flowprophet"), *_names(), *_rest(description)}
+    commands = _command(flowprophet, "flowprophet")
+    return {*_python(), *commands, *_names(), *_rest(description), *_saved()}
 
 
 def _python():
@@ -72,12 +79,31 @@ def _command(command, path):
 def _names():
     policies = {name: named_policy(name) for name in BUILT_IN}
     tables = {"policy": policies, "workload": WORKLOADS, "scenario": SCENARIOS, "topology": SHAPES}
+    tables |= {"predictor": _PREDICTORS, "hard-case": CASES}
     for kind, table in tables.items():
         for name, make in table.items():
             yield f"{kind} {name}"
             for parameter in inspect.signature(make).parameters.values():
                 if parameter.default is not parameter.empty:
                     yield f"{kind} {name}:{parameter.name}"
+
+
+def _saved():
+    for file, model in (RESULTS_FILE, Results), (SWEEP_FILE, SavedSweep):
+        yield from (f"saved {file} {path}" for path in _fields(model))
+
+
+def _fields(kind, path=""):
+    """By their place in the file, so that the classes may be renamed."""
+    if get_args(kind):
+        for inner in get_args(kind):
+            yield from _fields(inner, path)
+    elif inspect.isclass(kind) and issubclass(kind, BaseModel):
+        for name, field in kind.model_fields.items():
+            yield path + name
+            # A point's settings are a run's, which are listed already.
+            if path + name != "points.settings":
+                yield from _fields(field.annotation, f"{path}{name}.")
 
 
 def _rest(description):

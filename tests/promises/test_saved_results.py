@@ -1,17 +1,44 @@
 """What a release stored opens whole. Never regenerate format-1/: add a folder for a new format."""
 
+import csv
 import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
+from click.testing import CliRunner
 
 from testbed import load_results
+from testbed.cli.main import flowprophet as commands
 from testbed.results.store import ResultFolder
-from tests.commands import flowprophet, trials_in
+from testbed.sweep.folder import read_sweep
+from tests.commands import trials_in
 
 SAVED = Path(__file__).with_name("format-1")
-MODES = "live", "simulated"
+RUNS = "live", "simulated", "captured", "sweep/1-queues-2"
+
+
+@pytest.fixture
+def copy(tmp_path, monkeypatch):
+    shutil.copytree(SAVED, tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+
+
+def succeed(*arguments):
+    result = CliRunner().invoke(commands, arguments, catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result
+
+
+def mean_ccts_s(folder):
+    return {trial["policy"]: trial["mean_cct_s"] for trial in trials_in(Path(folder))}
+
+
+def lose_last_trial(folder):
+    results = json.loads((file := Path(folder, "results.json")).read_text())
+    del results["trials"][-1]
+    file.write_text(json.dumps(results))
 
 
 def assert_holds(now, then, place="results"):
@@ -27,16 +54,16 @@ def assert_holds(now, then, place="results"):
         assert now == then, place
 
 
-@pytest.mark.parametrize("mode", MODES)
-def test_every_saved_value_is_read(mode):
-    opened = ResultFolder.open(SAVED / mode).results.model_dump_json()
-    assert_holds(json.loads(opened), json.loads((SAVED / mode / "results.json").read_text()))
+@pytest.mark.parametrize("run", RUNS)
+def test_every_saved_value_is_read(run):
+    opened = ResultFolder.open(SAVED / run).results.model_dump_json()
+    assert_holds(json.loads(opened), json.loads((SAVED / run / "results.json").read_text()))
 
 
-@pytest.mark.parametrize("mode", MODES)
-def test_the_raw_flows_add_up_to_the_saved_coflows(mode):
-    flows = load_results(SAVED / mode, table="flows")
-    saved = sum(coflow["bytes"] for trial in trials_in(SAVED / mode) for coflow in trial["coflows"])
+@pytest.mark.parametrize("run", RUNS)
+def test_the_raw_flows_add_up_to_the_saved_coflows(run):
+    flows = load_results(SAVED / run, table="flows")
+    saved = sum(coflow["bytes"] for trial in trials_in(SAVED / run) for coflow in trial["coflows"])
     assert flows["size_bytes"].sum() == saved > 0
 
 
@@ -47,18 +74,61 @@ def test_a_live_trials_events_are_read():
     assert kinds >= {"new_stage", "stage_start", "task_finished", "stage_finished"}
 
 
-def test_both_are_reported(tmp_path):
-    shutil.copytree(SAVED, tmp_path, dirs_exist_ok=True)
-    done = flowprophet("report", *MODES, cwd=tmp_path)
-    assert done.returncode == 0, done.stderr
-    assert "smallest" in (tmp_path / "live" / "report.html").read_text()
-
-
-def test_the_simulation_runs_again_from_its_folder_alone(tmp_path):
-    done = flowprophet("rerun", SAVED / "simulated", "--out", "again", cwd=tmp_path)
-    assert done.returncode == 0, done.stderr
-    now, then = (
-        {trial["policy"]: trial["mean_cct_s"] for trial in trials_in(folder)}
-        for folder in (tmp_path / "again", SAVED / "simulated")
+def test_captured_flows_are_read():
+    folder = ResultFolder.open(SAVED / "captured")
+    trial = folder.results.trials[0]
+    assert (
+        np.count_nonzero(folder.flows(trial, captured=True).size_bytes) == trial.capture.flows > 0
     )
-    assert now == pytest.approx(then, rel=0.01)
+
+
+def test_every_value_of_a_sweep_is_read():
+    opened = read_sweep(SAVED / "sweep").model_dump_json()
+    assert_holds(json.loads(opened), json.loads((SAVED / "sweep/sweep.json").read_text()))
+
+
+def test_runs_and_sweeps_are_reported(copy):
+    succeed("report", "live")
+    assert "smallest" in Path("live/report.html").read_text()
+    succeed("report", "sweep", "simulated", "captured", "live")
+    assert len(Path("sweep/report/runs.csv").read_text().splitlines()) == 1 + 9
+
+
+def test_the_simulation_runs_again_from_its_folder_alone(copy):
+    succeed("rerun", "simulated", "--out", "again")
+    assert mean_ccts_s("again") == pytest.approx(mean_ccts_s("simulated"), rel=0.01)
+    for table in "coflows.csv", "flows.csv":
+        now, then = (
+            next(csv.reader(Path(run, table).read_text().splitlines()))
+            for run in ("again", "simulated")
+        )
+        assert set(now) >= set(then)
+    now, then = (np.load(f"{run}/trials/fair-0/flows.npz") for run in ("again", "simulated"))
+    with now, then:
+        assert set(now) >= set(then)
+
+
+def test_an_unfinished_run_is_taken_up_by_the_command_that_began_it(copy, monkeypatch):
+    lose_last_trial("simulated")
+    monkeypatch.chdir("simulated/inputs")
+    flags = "--trace", "trace.txt", "--policy", "fair,smallest.py", "--out", "..", "--resume"
+    assert "Trial 1 of 1: smallest" in succeed("simulate", *flags).stderr
+    assert mean_ccts_s("..") == pytest.approx(mean_ccts_s(SAVED / "simulated"), rel=0.01)
+
+
+def test_an_unfinished_sweep_is_taken_up(copy):
+    lose_last_trial("sweep/2-queues-unlimited")
+    # What it was begun with, and what the folder alone gives, must still be the saved settings.
+    Path("sweep/inputs/grid.json").write_text(json.dumps(read_sweep(Path("sweep")).grid))
+    flags = "--out", "sweep", "--resume", "--cores", "1"
+    assert "1 of 1 trials" in succeed("sweep", "sweep/inputs/grid.json", *flags).stderr
+    assert "0 simulated" in succeed("rerun", "sweep", *flags).stderr
+    point = "sweep/2-queues-unlimited"
+    assert mean_ccts_s(point) == pytest.approx(mean_ccts_s(SAVED / point), rel=0.01)
+
+
+@pytest.mark.parametrize("file", ["live/results.json", "sweep/sweep.json"])
+def test_a_later_format_is_refused_as_such(copy, file):
+    Path(file).write_text('{"format": 2}')
+    result = CliRunner().invoke(commands, ["report", str(Path(file).parent)])
+    assert (result.exit_code, "in format 2" in result.stderr) == (2, True)
