@@ -104,6 +104,7 @@ def test_facebook_like_coflows_fill_the_four_bins(build, flows_of):
         ({"workload": "terasort:size_mb=1e5"}, "over the limit of 8 GiB"),
         ({"workload": "multistage:jobs=1000000"}, "over the limit"),
         ({"workload": "pagerank:tasks=2000:iterations=100"}, "over the limit"),
+        ({"workload": "multistage:jobs=3:median_s=1e6", "scale": 1e6}, "limit of 1 PiB"),
         ({"workload": "mix", "trace": "x"}, "only one of"),
         ({"fold": True}, "--fold applies only to --trace"),
         ({"scale": 0}, "--scale"),

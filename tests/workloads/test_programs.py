@@ -104,6 +104,13 @@ def test_pagerank_of_a_file_agrees_with_networkx(build, tmp_path, name):
     assert reference_ranks(job.program.graph, 40) == pytest.approx(list(expected.values()), 1e-6)
 
 
+@pytest.mark.parametrize("text", ["Rome Italy\nItaly 1861\n1861 1870", "a b\nc d", "1 2"])
+def test_a_first_link_is_not_taken_for_a_heading(build, tmp_path, text):
+    (tmp_path / "links").write_text(text)
+    (job,) = build(workload=f"pagerank:file={tmp_path / 'links'}", workers=2).jobs
+    assert job.program.graph.pages == len(set(text.split()))
+
+
 def test_wordcount_of_a_file(build, tmp_path):
     path = tmp_path / "text.txt"
     path.write_text("to be or not\nto be,\tcafé café", encoding="utf-8")
@@ -123,6 +130,8 @@ def test_pi_notices_a_bad_estimate(build):
     ("name", "text", "message"),
     [
         ("pagerank", "a b\nc d e", "line 2: write a link as two page names"),
+        ("pagerank", "1, 2\n2, 1", "line 1: .* only spaces or tabs between"),
+        ("pregel", "# web\nsource target\n1 2\n2 1", "line 2: looks like a heading"),
         ("pagerank", "# nothing", "has no links"),
         ("wordcount", " \n", "has no words"),
         ("wordcount:size_mb=3", "word", "an input file sets the size"),
