@@ -133,7 +133,7 @@ def _show_scaling(trial: "Trial", workload: "Workload", label: str) -> None:
 
 
 def _show_predictor() -> None:
-    from testbed.simulator.benchmarks import time_predictor
+    from testbed.simulator.predictor_cost import time_predictor
 
     timing = time_predictor(PREDICTOR_TASKS)
     click.echo(

@@ -9,7 +9,7 @@ from controller.model.textfile import pinned
 from controller.model.topology import Topology
 from testbed.cli.options import link_rate_bps
 from testbed.cli.scenario import with_scenario_defaults
-from testbed.emulator.config import choose_mtu
+from testbed.emulator.mtu import choose_mtu
 from testbed.experiment.plan import Experiment
 from testbed.experiment.topologies import build_topology, natural_workers, read_topology_file
 from testbed.results.settings import Settings

@@ -11,7 +11,7 @@ from controller.listener import listen
 from controller.model.errors import RunError
 from controller.model.shapes import leaf_spine
 from testbed.emulator.cluster import Cluster, start_cluster
-from testbed.emulator.config import LEAST_PACKETS_PER_S
+from testbed.emulator.mtu import LEAST_PACKETS_PER_S
 from testbed.results.settings import Settings
 from workloads.traces.trace import Trace, TraceCoflow, Transfers
 

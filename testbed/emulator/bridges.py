@@ -9,14 +9,9 @@ from typing import Any
 
 from controller.model.decision import MAX_SHARED_QUEUES, TOP_QUEUE
 from controller.model.errors import InputError, RunError
+from testbed.emulator.packet_sockets import open_send_socket, size_buffers
 from testbed.emulator.queues import QUEUE_PACKETS, create_queues
 from testbed.emulator.tools import run
-from testbed.emulator.vswitch import (
-    RECEIVE_BUFFER_BYTES,
-    SEND_BUFFER_BYTES,
-    open_send_socket,
-    size_buffers,
-)
 
 # In the external_ids of what we made. On a port, its value is the earlier length of its queue.
 OURS = "flowprophet"
@@ -62,7 +57,7 @@ def _shape(ports: list[str], rate_bps: float, mtu: int) -> None:
     for bridge in _userspace_bridges():
         if port := next((port for port in _listed(bridge) if port in ports), None):
             open_send_socket(bridge, int(run("ovs-vsctl", "get", "interface", port, "ofport")))
-            size_buffers(_daemon_pid(), SEND_BUFFER_BYTES, RECEIVE_BUFFER_BYTES)
+            size_buffers(_daemon_pid())
             return
 
 

@@ -13,7 +13,8 @@ from controller.model.errors import RunError
 from controller.model.textfile import Files
 from controller.model.topology import Link, Topology
 from controller.prophet.predictor import PROPHET, Predictor
-from testbed.emulator.config import Failed, JobsDone, LabConfig, Ready, Started, TrialOrder
+from testbed.emulator.config import LabConfig
+from testbed.emulator.messages import Failed, JobsDone, Ready, Started, TrialOrder
 from testbed.emulator.requirements import UNSHARE
 from testbed.ports import OPENFLOW_PORT
 from testbed.results.log import TrialLog

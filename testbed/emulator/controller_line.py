@@ -8,7 +8,8 @@ from typing import Any
 from controller.control.record import PredictedFlows, Record
 from controller.model.errors import RunError
 from testbed.emulator import children
-from testbed.emulator.config import Begin, LabConfig, Request, Serve
+from testbed.emulator.config import LabConfig
+from testbed.emulator.messages import Begin, Request, Serve
 from testbed.emulator.processes import Child, spawn
 from testbed.emulator.tools import trouble_of
 

@@ -17,7 +17,8 @@ from controller.prophet.courier import Courier
 from controller.scheduling.scheduler import PERIOD_S
 from controller.service import ServiceConfig, start
 from controller.shaping.shaper import TcShaper
-from testbed.emulator.config import RECONFIGURING_S, REST_PORT, Begin, LabConfig, Request, Serve
+from testbed.emulator.config import RECONFIGURING_S, REST_PORT, LabConfig
+from testbed.emulator.messages import Begin, Request, Serve
 from testbed.emulator.tools import inside
 
 SWITCHES_LIMIT_S = 20.0

@@ -11,7 +11,7 @@ from multiprocessing.connection import Connection
 from typing import NoReturn
 
 from controller.model.errors import InputError, RunError
-from testbed.emulator.config import Failed, Ready
+from testbed.emulator.messages import Failed, Ready
 from testbed.emulator.queues import discard_queued_packets
 from testbed.emulator.tools import RUN_DIR, run
 

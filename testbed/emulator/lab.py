@@ -13,12 +13,13 @@ from controller.shaping.classes import OWN_QUEUES
 from testbed.emulator import children
 from testbed.emulator.all_pairs import reach_all_pairs
 from testbed.emulator.capture import Capture
-from testbed.emulator.config import Begin, JobsDone, LabConfig, Started, TrialOrder
+from testbed.emulator.config import LabConfig
 from testbed.emulator.controller_line import ControllerLine
 from testbed.emulator.engine_log import engine_log
 from testbed.emulator.faults import loses_packets, read_faults
 from testbed.emulator.floor_plan import FloorPlan
 from testbed.emulator.health import HealthWatch
+from testbed.emulator.messages import Begin, JobsDone, Started, TrialOrder
 from testbed.emulator.network import TCP_SYSCTLS, Network, tcp_route_options
 from testbed.emulator.parts import Parts
 from testbed.emulator.queues import await_empty_queues, favour_control_traffic

@@ -4,6 +4,7 @@ import json
 import time
 from collections import defaultdict
 from collections.abc import Mapping
+from typing import Any
 
 from controller.model.decision import MAX_SHARED_QUEUES
 from controller.shaping.classes import ACK_SHARE
@@ -63,12 +64,12 @@ def favour_control_traffic() -> None:
     run("tc", "-batch", "-", lines=filters)
 
 
-def _shapers() -> list[dict[str, object]]:
+def _shapers() -> list[dict[str, Any]]:
     return [q for q in json.loads(run("tc", "-s", "-j", "qdisc", "show")) if q["kind"] == "htb"]
 
 
 def dropped_packets() -> int:
-    return sum(int(str(shaper["drops"])) for shaper in _shapers())
+    return sum(shaper["drops"] for shaper in _shapers())
 
 
 def await_empty_queues(limit_s: float) -> None:

@@ -10,8 +10,9 @@ from controller.model.errors import InputError, RunError
 from controller.model.topology import Topology
 from controller.model.units import format_rate
 from controller.openflow.ryu_manager import require_ryu
-from testbed.emulator.config import LEAST_PACKETS_PER_S, MASTER
+from testbed.emulator.config import MASTER
 from testbed.emulator.faults import read_faults
+from testbed.emulator.mtu import LEAST_PACKETS_PER_S
 from testbed.results.settings import Settings
 from workloads.adapters.engines import load_engine
 

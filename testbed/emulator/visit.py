@@ -1,12 +1,13 @@
 """The way into a running lab, for the user's own commands."""
 
 import os
-import re
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
+
+import psutil
 
 from controller.model.errors import RunError
 from testbed.emulator.floor_plan import FloorPlan
@@ -32,10 +33,9 @@ def visit(run_pid: int, host: str | None, command: Sequence[str]) -> NoReturn:
 
 
 def _lab_of(run_pid: int) -> tuple[Path, FloorPlan]:
-    for process in Path("/proc").glob("[0-9]*"):
-        with suppress(OSError):
-            if re.search(
-                rf"^PPid:\s+{run_pid}$", (process / "status").read_text(errors="replace"), re.M
-            ):
+    with suppress(psutil.Error):
+        for child in psutil.Process(run_pid).children():
+            process = Path(f"/proc/{child.pid}")
+            with suppress(OSError):
                 return process, FloorPlan.load(process / "root")
     raise RunError("the cluster's network is not up yet; try again in a moment")

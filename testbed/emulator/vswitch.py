@@ -1,28 +1,18 @@
 """An Open vSwitch of our own, which dies with our PID namespace."""
 
-import ctypes
 import os
 import re
 import socket
-import struct
 import subprocess
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
 
-from controller.model.errors import RunError
 from controller.model.wiring import Port, bridge_name
-from testbed.emulator.tools import OVS_ENVIRONMENT, RUN_DIR, libc, ofctl, run, trouble_of
+from testbed.emulator.packet_sockets import new_drops, open_send_socket, size_buffers
+from testbed.emulator.tools import OVS_ENVIRONMENT, RUN_DIR, run, trouble_of
 
-_PIDFD_GETFD = 438
-_SO_SNDBUFFORCE, _SO_RCVBUFFORCE = 32, 33
-_SOL_PACKET, _PACKET_STATISTICS = 263, 6
-# The kernel doubles these, and 2^30 is the most that fits.
-SEND_BUFFER_BYTES = 2**29
-RECEIVE_BUFFER_BYTES = 2**25
-# An empty LLDP frame, which no switch passes on and no host reads.
-_IDLE_FRAME = "0180c200000e02465052500088cc".ljust(120, "0")
 _DATABASE, _LOG = RUN_DIR / "conf.db", RUN_DIR / "ovs-vswitchd.log"
 _QUIET = "-vconsole:off", "-vsyslog:off"
 
@@ -99,15 +89,11 @@ class VSwitch:
 
         That socket exists only once a packet has been sent.
         """
-        sizes = SEND_BUFFER_BYTES, RECEIVE_BUFFER_BYTES
-        self._packet_sockets += size_buffers(self._daemon.pid, *sizes)
+        self._packet_sockets += size_buffers(self._daemon.pid)
 
     def drops(self) -> int:
         """Packets lost outside any queue: at least this many, since the log is rate-limited."""
-        for packet_socket in self._packet_sockets:
-            # Reading these counters resets them.
-            counters = packet_socket.getsockopt(_SOL_PACKET, _PACKET_STATISTICS, 8)
-            self._receive_drops += struct.unpack("II", counters)[1]
+        self._receive_drops += sum(map(new_drops, self._packet_sockets))
         return self._receive_drops + _LOG.read_text().count("error sending Ethernet packet")
 
     def waited_s(self) -> float:
@@ -157,37 +143,3 @@ def _start_database() -> "subprocess.Popen[bytes]":
 
 def _start_daemon() -> "subprocess.Popen[bytes]":
     return subprocess.Popen(["ovs-vswitchd", *_QUIET, "--pidfile", f"--log-file={_LOG}"])
-
-
-def open_send_socket(bridge: str, port: int) -> None:
-    """The socket that every queued packet counts against exists once one has been sent."""
-    frame = f"in_port=controller packet={_IDLE_FRAME} actions=output:{port}"
-    ofctl("packet-out", bridge, frame)
-
-
-def size_buffers(pid: int, send_bytes: int, receive_bytes: int) -> list[socket.socket]:
-    """Of every packet socket of a switch daemon. Returns those sockets."""
-    borrowed = []
-    with open(os.pidfd_open(pid)) as handle:  # noqa: PTH123
-        for entry in Path(f"/proc/{pid}/fd").iterdir():
-            with suppress(FileNotFoundError):
-                if str(entry.readlink()).startswith("socket"):
-                    borrowed.append(_borrow(handle.fileno(), int(entry.name)))
-    for its in borrowed:
-        if its.family == socket.AF_PACKET:
-            its.setsockopt(socket.SOL_SOCKET, _SO_SNDBUFFORCE, send_bytes)
-            its.setsockopt(socket.SOL_SOCKET, _SO_RCVBUFFORCE, receive_bytes)
-        else:
-            its.close()
-    return [its for its in borrowed if its.family == socket.AF_PACKET]
-
-
-def _borrow(process: int, descriptor: int) -> socket.socket:
-    ours = libc.syscall(_PIDFD_GETFD, process, descriptor, 0)
-    if ours < 0:
-        cause = os.strerror(ctypes.get_errno())
-        raise RunError(
-            f"cannot enlarge the switch's buffers ({cause}); that needs Linux 5.6 or later "
-            "and leave to trace our own processes"
-        )
-    return socket.socket(fileno=ours)

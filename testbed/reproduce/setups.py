@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from testbed.emulator.config import choose_mtu
+from testbed.emulator.mtu import choose_mtu
 from testbed.experiment.topologies import build_topology
 from testbed.results.settings import Settings
 from workloads.source import WorkloadSource

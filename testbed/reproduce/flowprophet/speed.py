@@ -5,7 +5,7 @@ from statistics import median
 from controller.model.units import MIB
 from testbed.report import formats
 from testbed.reproduce.paper import Claim, Figure, Finding
-from testbed.simulator.benchmarks import predictor_memory_bytes, time_predictor
+from testbed.simulator.predictor_cost import predictor_memory_bytes, time_predictor
 
 TASKS = 1000
 TIMINGS = 5
