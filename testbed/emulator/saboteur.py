@@ -2,6 +2,7 @@
 
 import asyncio
 import math
+import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -23,6 +24,7 @@ class Saboteur:
         steps = [(f.at_s, False, f) for f in faults] + [(f.until_s, True, f) for f in faults]
         self._steps = sorted(steps, key=lambda step: step[:2])
         self._zero_s = math.inf
+        self._aimed = threading.Event()
         self._struck_s: dict[Fault, float] = {}
         self._mended_s: dict[Fault, float] = {}
         self._loop: asyncio.AbstractEventLoop | None = None
@@ -42,6 +44,12 @@ class Saboteur:
         """Called on the driver's loop, as the trial starts."""
         self._driver, self._loop = driver, asyncio.get_running_loop()
         self._zero_s = driver.start_s
+        self._aimed.set()
+
+    def await_aim(self, limit_s: float) -> None:
+        """Until then nothing is due, so a wait for `due_s` would oversleep an early fault."""
+        if self._faults:
+            self._aimed.wait(limit_s)
 
     def on_driver(self, action: Callable[[Driver], None]) -> bool:
         """Unless the trial is over by then. Returns whether there is a driver at all."""

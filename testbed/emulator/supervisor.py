@@ -46,6 +46,7 @@ class Supervisor:
 
     def _watch(self) -> None:
         try:
+            self._saboteur.await_aim(LONGEST_PAUSE_S)
             while True:
                 slept_s = time.monotonic()
                 is_over = self._over.wait(min(PERIOD_S, self._saboteur.due_s - slept_s))
