@@ -10,6 +10,7 @@ from pathlib import Path
 
 import psutil
 
+from controller.model.errors import RunError
 from testbed.emulator.network import LiveHost
 from testbed.emulator.queues import dropped_packets
 from testbed.emulator.vswitch import VSwitch
@@ -38,7 +39,7 @@ class HealthWatch:
         return readings
 
     def _counters(self) -> dict[str, float]:
-        tcp = sum((_tcp_counters(host.pid) for host in self._hosts), Counter())
+        tcp = sum((_tcp_counters(host) for host in self._hosts), Counter())
         rows = _rows_of(self._cores)
         ours_s = _family_cpu_s() - self._vswitch.ran_outside_s(self._cores)
         # User, nice, system, and what the hypervisor stole.
@@ -97,11 +98,15 @@ def _family_cpu_s() -> float:
     return spent_s
 
 
-def _tcp_counters(pid: int) -> Counter[str]:
+def _tcp_counters(host: LiveHost) -> Counter[str]:
     counters: Counter[str] = Counter()
     for name in "snmp", "netstat":
+        try:
+            text = Path(f"/proc/{host.pid}/net/{name}").read_text()
+        except OSError:
+            raise RunError(f"the shell that Mininet runs as host {host.name} has died") from None
         # Each line of names is followed by a line of values.
-        lines = [line.split() for line in Path(f"/proc/{pid}/net/{name}").read_text().splitlines()]
+        lines = [line.split() for line in text.splitlines()]
         for names, values in zip(lines[::2], lines[1::2], strict=True):
             if names[0].startswith("Tcp"):
                 counters.update(dict(zip(names[1:], map(int, values[1:]), strict=True)))

@@ -1,4 +1,4 @@
-"""Whose CPU time counts as that of other programs."""
+"""The readings of a trial's health, and whose CPU time counts as that of other programs."""
 
 import os
 import subprocess
@@ -8,7 +8,9 @@ from unittest.mock import Mock
 
 import pytest
 
+from controller.model.errors import RunError
 from testbed.emulator import health, vswitch
+from testbed.emulator.network import LiveHost
 from testbed.emulator.requirements import UNSHARE
 
 SPIN = "import time\nwhile time.process_time() < 0.3: pass"
@@ -76,3 +78,10 @@ def test_the_switch_hides_nothing_on_cores_that_it_is_not_on(
         switch.restart(Mock(datapath_id=1))
 
     assert others_s(monkeypatch, switch, cores, work) == pytest.approx(expected_s, abs=0.12)
+
+
+def test_a_host_that_is_gone_is_named():
+    with subprocess.Popen(["true"]) as shell:
+        host = LiveHost("h2", "10.0.0.2", shell.pid)
+    with pytest.raises(RunError, match="host h2 has died"):
+        health.HealthWatch(Mock(), [host], {0})

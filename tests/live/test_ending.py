@@ -82,6 +82,10 @@ class Terminal:
     def kill(self):
         os.kill(self.pid, signal.SIGKILL)
 
+    def kill_its_cluster(self):
+        """As the kernel would for want of memory, or a `kill -9` of every Python."""
+        os.kill(child_of(child_of(self.pid)), signal.SIGKILL)
+
     def close(self):
         if self._keys:
             os.close(self._keys)
@@ -153,6 +157,7 @@ def leaving_nothing(machine, out, *flags):
         (Terminal.is_building, Terminal.kill, -9),
         (Terminal.is_building, Terminal.terminate, 130),
         (Terminal.is_in_second_trial, Terminal.kill, -9),
+        (Terminal.is_in_second_trial, Terminal.kill_its_cluster, 1),
         (Terminal.is_in_second_trial, Terminal.press_ctrl_c, 130),
         (Terminal.is_in_second_trial, Terminal.close, 130),
     ],
