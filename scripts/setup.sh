@@ -40,7 +40,7 @@ need_jdk() {
 }
 
 need mnexec:mininet ovs-vswitchd:openvswitch-switch ethtool:ethtool tc:iproute2 unshare:util-linux \
-    tcpdump:tcpdump ping:iputils-ping curl:curl
+    mount:mount ifconfig:net-tools tcpdump:tcpdump ping:iputils-ping curl:curl
 [[ -x .venv/bin/pip ]] || "$python" -c 'import ensurepip' 2>/dev/null || need .venv/bin/pip:python3-venv
 for extra in "$@"; do
     case $extra in

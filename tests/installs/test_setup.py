@@ -6,6 +6,8 @@ import sys
 
 import pytest
 
+from testbed.emulator.requirements import PACKAGE_OF_PROGRAM
+
 USER = 12345
 
 
@@ -57,6 +59,16 @@ def test_it_installs_for_the_user_and_then_has_nothing_to_do(set_up, make_venv, 
     second = set_up()
     assert (second.returncode, second.stderr) == (0, "")
     assert state_of(checkout) == after
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+def test_on_a_bare_machine_it_asks_apt_for_all_that_a_run_needs(set_up, tmp_path):
+    (tmp_path / "bare").write_text("command() { [[ $2 == apt-get ]]; }\n")
+    # This Python has no ensurepip either, and ends the script once apt's part is over.
+    set_up(BASH_ENV=str(tmp_path / "bare"), PYTHON="false")
+    asked = (tmp_path / "apt-get.calls").read_text().split()
+    assert asked[0] == "update"
+    assert {*PACKAGE_OF_PROGRAM.values(), "tcpdump", "python3-venv"} <= set(asked)
 
 
 def test_an_old_python_is_refused_before_it_makes_an_environment(set_up, tmp_path):
