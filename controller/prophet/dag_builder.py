@@ -36,6 +36,8 @@ class _EarlyNews:
 @dataclass(eq=False)
 class StageNode:
     key: StageKey
+    number: int
+    """In the order that its job's stages were first named."""
     parents: dict[str, EdgeKind | None] = field(default_factory=dict)
     children: list[str] = field(default_factory=list)
     attempts: dict[str, list[TaskAttempt]] = field(default_factory=dict)
@@ -157,6 +159,7 @@ class JobDag:
         if name not in self.stages:
             self.stages[name] = StageNode(
                 StageKey(*self.key, name),
+                len(self.stages),
                 finished_s=self.finished_s,
                 job_is_over=self.finished_s is not None,
             )

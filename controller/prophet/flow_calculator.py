@@ -29,7 +29,7 @@ class FlowCalculator:
     def __init__(self, stage: StageNode, aggregator: DataAggregator) -> None:
         self.lost_sources: set[int] = set()
         """Hosts whose output was withdrawn. What tasks say they got from there still counts."""
-        self._stage = stage
+        self.stage = stage
         self._aggregator = aggregator
         # Held here too, since another job may be forgotten while its output is being read.
         self._outputs: dict[StageKey, StageOutput] = {}
@@ -39,7 +39,7 @@ class FlowCalculator:
     @property
     def cells(self) -> int:
         """How many sizes it holds, beyond the outputs of its own job."""
-        job = self._stage.key.job_key
+        job = self.stage.key.job_key
         others = (output.cells for key, output in self._outputs.items() if key.job_key != job)
         return self._bytes.size + sum(others)
 
@@ -55,7 +55,7 @@ class FlowCalculator:
 
     def settle_ended(self) -> None:
         """Output is about to be withdrawn, but tasks that have ended did fetch it."""
-        attempts = self._stage.all_attempts()
+        attempts = self.stage.all_attempts()
         ended = [n for n, a in enumerate(attempts) if a.ended and a not in self._settled]
         if ended:
             self._catch_up()
@@ -76,7 +76,7 @@ class FlowCalculator:
         self._catch_up()
         hosts = np.array(self._attempt_hosts, np.int64)
         by_host = np.argsort(hosts, kind="stable")
-        in_start_order = self._stage.all_attempts()
+        in_start_order = self.stage.all_attempts()
         attempts, hosts = [in_start_order[n] for n in by_host.tolist()], hosts[by_host]
         sources = np.array(sorted(self._row_of_source), np.int64)
         attempt_bytes = self._sorted_bytes(by_host, sources)
@@ -100,7 +100,7 @@ class FlowCalculator:
         predicted_s, low_s, high_s = _times(demand, len(source), earlier, new_s)
         size_bytes = pair_bytes[is_flow]
         return Prediction(
-            self._stage.key, source, destination, size_bytes, predicted_s, low_s, high_s, demand
+            self.stage.key, source, destination, size_bytes, predicted_s, low_s, high_s, demand
         )
 
     def _sorted_bytes(self, attempts: Ints, sources: Ints) -> Ints:
@@ -114,8 +114,8 @@ class FlowCalculator:
 
     def _catch_up(self) -> None:
         known = len(self._attempt_hosts)
-        new = list(enumerate(self._stage.all_attempts()[known:], known))
-        parents = len(self._stage.parents)
+        new = list(enumerate(self.stage.all_attempts()[known:], known))
+        parents = len(self.stage.parents)
         self._read_count += sum(parents if a.reads is None else _picks(a) for _, a in new)
         check_limit(self._read_count, MAX_READS, "reads")
         for n, attempt in new:
@@ -137,7 +137,7 @@ class FlowCalculator:
         check_limit(self._bytes.sum(), MAX_COFLOW_BYTES, "bytes")
 
     def _file_wants(self, n: int, attempt: TaskAttempt) -> None:
-        for key, tasks, partitions, is_broadcast in _reads(self._stage, attempt):
+        for key, tasks, partitions, is_broadcast in _reads(self.stage, attempt):
             if is_broadcast:
                 copy = attempt.host, key, repr(tasks), repr(partitions)
                 if copy in self._broadcasts:
@@ -145,7 +145,7 @@ class FlowCalculator:
                 self._broadcasts.add(copy)
             if attempt not in self._settled:
                 if key not in self._inputs:
-                    self._inputs[key] = StageInput(self._stage.key.stage)
+                    self._inputs[key] = StageInput(self.stage.key.stage)
                 self._inputs[key].want(n, tasks, partitions)
 
     def _output(self, key: StageKey) -> StageOutput:

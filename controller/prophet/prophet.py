@@ -29,8 +29,8 @@ class Changes:
     advanced: dict[StageKey, list[TaskAttempt]] = field(default_factory=lambda: defaultdict(list))
     """Attempts that received more, or ended."""
     heard_from: dict[JobKey, None] = field(default_factory=dict)
-    reshaped: dict[JobKey, None] = field(default_factory=dict)
-    """Jobs with news beyond the progress of their fetches."""
+    reshaped: dict[JobKey, set[StageNode]] = field(default_factory=lambda: defaultdict(set))
+    """Jobs with news beyond the progress of their fetches, and the stages that it is about."""
     refused: list[str] = field(default_factory=list)
     """What went past a limit or closed a cycle, and is left out: a sentence each, for the user."""
 
@@ -59,8 +59,6 @@ class Prophet:
             job = self.dags.job(JobKey(event.tenant, event.job), now_s)
             job.application = event.application or job.application
             changes.heard_from[job.key] = None
-            if not isinstance(event, events.FetchProgress | events.FlowsStarted):
-                changes.reshaped[job.key] = None
             if isinstance(event, events.FlowsStarted):
                 started.append(event)
                 continue
@@ -107,16 +105,21 @@ class Prophet:
         if isinstance(event, events.JobFinished):
             if job.finished_s is None:
                 job.finished_s = now_s
+            changes.reshaped[job.key].update(job.stages.values())
             for stage in job.stages.values():
                 stage.job_is_over = True
                 self._finish(stage, now_s, changes)
             return
+        is_new = event.stage not in job.stages
         stage = job.stage(event.stage)
+        if is_new or not isinstance(event, events.FetchProgress):
+            changes.reshaped[job.key].add(stage)
         if isinstance(event, events.StageStart | events.TaskFinished):
             self._producing[stage.key] = job
         match event:
             case events.NewStage():
                 if child := job.add_edge(event):
+                    changes.reshaped[job.key].add(child)
                     self._take_edge(stage, child)
             case events.StageStart():
                 hosts = [self._host_number(task.host) for task in event.tasks]
@@ -155,7 +158,7 @@ class Prophet:
         if latest or earlier is not None:
             self.predictions[key] = latest
             changes.predictions.append(latest)
-            changes.reshaped[key.job_key] = None
+            changes.reshaped[key.job_key].add(calculator.stage)
 
     def _forecast(self, changes: Changes) -> None:
         for key, job in self._producing.items():

@@ -66,11 +66,11 @@ class Ledger:
                     touched[key].advance(attempt)
         for account in touched.values():
             if self._file(account, now_s):
-                changes.reshaped[account.job_key] = None
+                changes.reshaped[account.job_key].add(account.stage)
         for job_key in changes.heard_from:
             self._heard(job_key, now_s)
-        for job_key in changes.reshaped:
-            self._review(self.prophet.dags.jobs[job_key])
+        for job_key, stages in changes.reshaped.items():
+            self._review(self.prophet.dags.jobs[job_key], stages)
         self._trim_finished()
         return changes
 
@@ -91,7 +91,7 @@ class Ledger:
             if account.sent_bytes.sum() > before:
                 self._heard(account.job_key, now_s)
 
-    def adopt(self, sighting: Sighting, now_s: float) -> None:
+    def adopt(self, sighting: Sighting, now_s: float) -> StageNode:
         """A coflow that counters have shown, and no event."""
         key = sighting.prediction.stage
         stage = self.prophet.dags.job(key.job_key, now_s).stage(key.stage)
@@ -101,6 +101,7 @@ class Ledger:
         account.observe(sighting.sent_bytes)
         self._file(account, now_s)
         self._heard(key.job_key, now_s)
+        return stage
 
     def account_of(self, stage: StageKey) -> Account | None:
         return self._by_stage.get(stage)
@@ -145,16 +146,19 @@ class Ledger:
             self._last_heard[key] = _Moment(now_s, self.prophet.dags.jobs_begun)
             self._last_heard.move_to_end(key)
 
-    def _review(self, job: JobDag) -> None:
-        self.upcoming.pop(job.key, None)
+    def _review(self, job: JobDag, changed: set[StageNode]) -> None:
+        earlier = self.upcoming.pop(job.key, ())
         if job.finished_s is not None:
             self._last_heard.pop(job.key, None)
             self._finished_sizes[job.key] = sum(map(self._sizes_held, job.stages.values()))
             return
-        waiting = (s for s in job.stages.values() if s.parents and s.state == "waiting")
+        children = (job.stages[name] for stage in changed for name in stage.children)
+        waiting = (
+            s for s in changed.union(earlier, children) if s.parents and s.state == "waiting"
+        )
         soon = [s for s in waiting if all(job.stages[p].state != "waiting" for p in s.parents)]
         if soon:
-            self.upcoming[job.key] = soon
+            self.upcoming[job.key] = sorted(soon, key=lambda stage: stage.number)
 
     def _sizes_held(self, stage: StageNode) -> int:
         served, unread = self.prophet.sizes_held(stage.key)

@@ -70,8 +70,8 @@ class Scheduler:
         changes = self.ledger.take(() if self._predictor.name == "reactive" else events, now_s)
         for prediction in changes.predictions:
             self._to_come.pop(prediction.stage, None)
-        for key in changes.reshaped:
-            self._views.job_changed(key)
+        for key, stages in changes.reshaped.items():
+            self._views.changed(key, stages)
         return changes
 
     def count(self, counts: Iterable[Count], now_s: float) -> bool:
@@ -79,8 +79,8 @@ class Scheduler:
         ranks = {grant.coflow.id: grant.rank for grant in self._grants}
         sightings = self._reactive.read(counts, ranks, now_s)
         for sighting in sightings:
-            self.ledger.adopt(sighting, now_s)
-            self._views.job_changed(sighting.prediction.stage.job_key)
+            stage = self.ledger.adopt(sighting, now_s)
+            self._views.changed(stage.key.job_key, [stage])
         return bool(sightings)
 
     def decide(self, now_s: float) -> Decision:

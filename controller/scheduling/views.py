@@ -1,5 +1,7 @@
 """Turns the ledger into the snapshot that a policy sees."""
 
+from collections.abc import Iterable
+
 from controller.model.coflow import Coflow
 from controller.model.ids import JobKey
 from controller.model.job import Job, Stage
@@ -17,16 +19,20 @@ class Views:
         self._blind = blind
         self._exact_rates = exact_rates
         self._jobs: dict[JobKey, Job] = {}
+        self._stages: dict[JobKey, dict[StageNode, Stage]] = {}
         self._coflows: dict[str, Coflow] = {}
 
-    def job_changed(self, key: JobKey) -> None:
+    def changed(self, key: JobKey, stages: Iterable[StageNode]) -> None:
         self._jobs.pop(key, None)
+        if kept := self._stages.get(key):
+            for stage in stages:
+                kept.pop(stage, None)
 
     def snapshot(self, now_s: float) -> Snapshot:
         ledger = self._ledger
         ended = ledger.take_ended()
         for account in ended:
-            self.job_changed(account.job_key)
+            self.changed(account.job_key, [account.stage])
         coflows = [self._coflow(account) for account in ledger.running.values()]
         coflows.sort(key=lambda coflow: coflow.arrival_s)
         upcoming = [
@@ -38,12 +44,9 @@ class Views:
         self._coflows = {coflow.id: coflow for coflow in coflows}
         live = {a.job_key for a in ledger.running.values()} | ledger.upcoming.keys()
         self._jobs = {key: job for key, job in self._jobs.items() if key in live}
+        self._stages = {key: kept for key, kept in self._stages.items() if key in live}
         rates_bps = ledger.fabric.link_rates_bps
         return Snapshot(now_s, rates_bps, coflows, upcoming, last_views, self._exact_rates)
-
-    def describe(self, dag: JobDag) -> Job:
-        stages = {name: self._stage(stage) for name, stage in dag.stages.items()}
-        return Job(dag.key.job, dag.key.tenant, dag.arrival_s, stages)
 
     def _coflow(self, account: Account) -> Coflow:
         stage, rates_bps = account.stage, self._ledger.fabric.link_rates_bps
@@ -66,7 +69,12 @@ class Views:
         if (job := self._jobs.get(key)) is None:
             # A job can be forgotten in the same batch that ends its last coflow.
             dag = self._ledger.prophet.dags.jobs.get(key) or JobDag(key, 0.0)
-            job = self._jobs[key] = self.describe(dag)
+            kept = self._stages.setdefault(key, {})
+            stages = {
+                name: kept.get(stage) or kept.setdefault(stage, self._stage(stage))
+                for name, stage in dag.stages.items()
+            }
+            job = self._jobs[key] = Job(key.job, key.tenant, dag.arrival_s, stages)
         return job
 
     def _stage(self, stage: StageNode) -> Stage:

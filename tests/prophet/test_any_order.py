@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from controller.model.events import MAX_PARTITION_BYTES, MAX_PARTITIONS
 from controller.policies.fifo import Fifo
 from controller.policies.sebf import Sebf
+from controller.scheduling.views import Views
 from tests.fuzz import examples
 from tests.prophet.story import Core, done, edge, event, failure, progress, start, task
 
@@ -151,3 +152,25 @@ def test_just_the_edges_that_close_a_cycle_are_left_out(edges):
         assert bool(core.tell(edge(parent, child)).refused) == closes_a_cycle
         if not closes_a_cycle:
             graph.add_edge(parent, child)
+
+
+@settings(seeded, max_examples=60)
+@given(st.randoms(use_true_random=True))
+def test_what_is_kept_of_a_job_is_what_a_fresh_look_would_show(rng):
+    class Watching(Sebf):
+        def plan(self, snapshot):
+            seen.append(snapshot)
+            return super().plan(snapshot)
+
+    def jobs_in(snapshot):
+        return [list(c.job.stages.items()) for c in [*snapshot.coflows, *snapshot.upcoming]]
+
+    core, seen = Core(Watching()), []
+    for one in spoilt_job(rng):
+        tell_in_batches(core, [one], rng)
+        assert jobs_in(seen[-1]) == jobs_in(Views(core.ledger, blind=False).snapshot(core.now_s))
+        for key, job in core.ledger.prophet.dags.jobs.items():
+            waiting = {name for name, stage in job.stages.items() if stage.state == "waiting"}
+            due = [s for n, s in job.stages.items() if n in waiting and s.parents]
+            due = [stage for stage in due if waiting.isdisjoint(stage.parents)]
+            assert core.ledger.upcoming.get(key, []) == due
