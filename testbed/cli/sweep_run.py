@@ -101,7 +101,7 @@ def _estimating(
             if not is_told and (schedule.is_timed or waited_s > SAMPLE_LIMIT_S):
                 is_told, total_s = True, schedule.simulated_time_s(waited_s) + live_s
                 say(
-                    f"That will take {'about' if schedule.has_times else 'over'} "
+                    f"That will take {'about' if schedule.is_timed else 'over'} "
                     f"{in_words(total_s)}, on {plural(pool.width(live=False), 'core')}."
                 )
                 if until_told:

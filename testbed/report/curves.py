@@ -39,7 +39,8 @@ def overall_answer(runs: Sequence[Run]) -> list[str]:
         return [*gains, f"No policy was clearly best in any of the {len(runs)} runs{label}."]
     undecided = len(runs) - best.total()
     rest = f"; in {undecided}, no policy was clearly best" if undecided else ""
-    return [f"{tally(best, 'had the lowest mean CCT')}{rest}.", *(gains if better - best else [])]
+    verdict = tally(best, "clearly had the lowest mean CCT") + f"{rest}."
+    return [verdict, *gains] if better - best else [verdict]
 
 
 def runs_table(runs: Sequence[Run]) -> Table:

@@ -54,10 +54,6 @@ class Schedule:
     def is_timed(self) -> bool:
         return not self._untimed
 
-    @property
-    def has_times(self) -> bool:
-        return bool(self._times_s)
-
     def simulated_time_s(self, waited_s: float) -> float:
         """Until any of the sample has ended, each trial is taken to need as long as was waited."""
         if not self.simulated:

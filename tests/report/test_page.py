@@ -117,8 +117,8 @@ def test_a_folder_of_runs_gives_curves(tmp_path):
         saved_run(tmp_path / str(queues), means, mode="simulated", queues=queues)
     _, answer = write_report([tmp_path])
     assert answer == [
-        "sebf had the lowest mean CCT in 3 of 5 runs, simulated; fair in 1; in 1, no policy was "
-        "clearly best."
+        "sebf clearly had the lowest mean CCT in 3 of 5 runs, simulated; fair in 1; in 1, no "
+        "policy was clearly best."
     ]
     assert (tmp_path / "report/cct-change-by-queues.pdf").exists()
     rows = read_csv(tmp_path / "report/runs.csv")

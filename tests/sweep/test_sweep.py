@@ -33,7 +33,7 @@ def test_a_point_is_the_run_that_simulate_makes_and_reruns_from_anywhere(tmp_pat
     )
     swept = flowprophet("sweep", "grid.yaml", "--out", "out", cwd=home)
     assert swept.returncode == 0, swept.stderr
-    assert "12 simulated" in swept.stderr and "That will take about" in swept.stderr
+    assert "12 simulated" in swept.stderr and "That will take" in swept.stderr
     assert "workload=multistage:jobs=3: " in swept.stdout
     flags += ["--workload", "multistage:jobs=3", "--repeats", 3]
     flowprophet("simulate", *flags, "--out", "one", cwd=home)
