@@ -30,11 +30,12 @@ class Tally:
     def credit(self, counts: Iterable[RuleCount], ledger: Ledger, now_s: float) -> None:
         silent = {id_: a for id_, a in ledger.running.items() if not a.reports_progress}
         self._totals = {id_: self._totals.get(id_, Counter()) for id_ in silent}
-        last, self._last = self._last, {}
+        # A slow switch may be missing from one reading, and is still counting in the next.
+        self._last = {key: size for key, size in self._last.items() if key[1] in silent}
         for count in counts:
-            key = count.rule, count.coflow_id
-            before, self._last[key] = last.get(key, 0), count.size_bytes
             if count.coflow_id in silent:
+                key = count.rule, count.coflow_id
+                before, self._last[key] = self._last.get(key, 0), count.size_bytes
                 rise = count.size_bytes - before if count.size_bytes >= before else count.size_bytes
                 self._totals[count.coflow_id][count.pair] += rise
         for coflow_id, totals in self._totals.items():

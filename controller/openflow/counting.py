@@ -4,7 +4,7 @@ A rule learns two counters from each packet: one for its TCP source port and sou
 one for the port and its destination.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from controller.model.fabric import Fabric
@@ -62,9 +62,11 @@ class CounterReader:
         self._fabric = fabric
         self._last: dict[tuple[int, int, str, bool], int] = {}
 
-    def gains(self, entries: Iterable[tuple[int, Any]]) -> Iterator[Count]:
+    def gains(self, entries: Sequence[tuple[int, Any]]) -> Iterator[Count]:
         """Takes each switch's id with each of its counters."""
-        before, self._last = self._last, {}
+        before, heard = self._last, {switch for switch, _ in entries}
+        # A slow switch may be missing from one reading, and is still counting in the next.
+        self._last = {key: total for key, total in before.items() if key[0] not in heard}
         for switch, entry in entries:
             match, total = dict(entry.match.items()), entry.byte_count
             is_source = "ipv4_src" in match

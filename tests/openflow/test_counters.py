@@ -5,7 +5,8 @@ from types import SimpleNamespace
 
 from controller.model.events import parse_events
 from controller.model.fabric import Fabric
-from controller.model.topology import Topology
+from controller.model.topology import Topology, star
+from controller.openflow.counting import CounterReader
 from controller.openflow.rules import COOKIE
 from controller.openflow.switches import COUNTERS_A_READ, OpenFlowSwitches
 from controller.policies.registry import choose_policy
@@ -45,3 +46,14 @@ def test_many_counters_are_read_in_short_answers_and_each_once():
     counts, answer_sizes = asyncio.run(read_all())
     assert len(counts) == len({count.pair for count in counts}) == 1000
     assert max(answer_sizes) < 2 * COUNTERS_A_READ
+
+
+def test_a_switch_that_misses_a_reading_is_not_counted_twice():
+    reader = CounterReader(Fabric(star(2, 8)))
+
+    def gained(*totals):
+        match = {"tcp_src": 80, "ipv4_src": "10.0.0.1"}
+        entries = [(1, SimpleNamespace(match=match, byte_count=total)) for total in totals]
+        return [count[-1] for count in reader.gains(entries)]
+
+    assert [gained(300), gained(), gained(400)] == [[300], [], [100]]

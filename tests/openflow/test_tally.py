@@ -18,6 +18,8 @@ def test_each_flow_keeps_what_its_rule_counted_and_is_never_ended_by_it():
 
     assert after(a=300, b=0) == [300, 0]
     assert after(a=400, b=100) == [400, 100]
+    # The switch answered too late for one reading.
+    assert after() == after(a=400, b=100) == [400, 100]
     # The switch came back with new counters, and then b's rule went to another coflow.
     assert after(a=50, b=100) == [450, 100]
     assert after(a=5000) == [990, 100]
