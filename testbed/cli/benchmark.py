@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from testbed.cli.numbers import whole
 from testbed.cli.options import link_rate_bps
 
 if TYPE_CHECKING:
@@ -32,10 +33,10 @@ CONTROLLER_LOADS = ((0.0, False), (0.5, False), (0.5, True))
     help="Policies to time. The step, the scaling and the controller take the first.",
 )
 @click.option("--link-rate", default="1073741824bit", show_default=True, help="All of it payload.")
-@click.option("--first", type=click.IntRange(min=1), help="Take only this many coflows.")
+@click.option("--first", type=whole(1), help="Take only this many coflows.")
 @click.option(
     "--exact-first",
-    type=click.IntRange(min=1),
+    type=whole(1),
     default=50,
     show_default=True,
     help="Measure the step's error on this many coflows, since an exact run is slow.",

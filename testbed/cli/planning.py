@@ -21,6 +21,8 @@ from workloads.source import WorkloadSource
 def workload_source(flags: dict[str, Any]) -> WorkloadSource:
     # In a sweep file, no shell has done this.
     flags = flags | {name: _expand_home(flags[name]) for name in ("trace", "job") if flags[name]}
+    if workload := flags["workload"]:
+        flags["workload"] = "=".join(map(_expand_home, workload.split("=")))
     return WorkloadSource(**{name: flags[name] for name in WorkloadSource.model_fields})
 
 

@@ -4,7 +4,7 @@ import difflib
 import os
 import re
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -123,7 +123,8 @@ def _plan(grid: Grid, combination: Combination, title: str) -> Experiment:
 def _words(key: str, option: click.Option, text: str) -> list[str]:
     # A script may write 4 queues as 4.0.
     if isinstance(option.type, click.Choice):
-        text = text.removesuffix(".0")
+        with suppress(ValueError):
+            text = str(float(text)).removesuffix(".0")
     if not option.is_flag:
         return [f"--{key}={text}"]
     return [f"--{key}"] if click.BOOL.convert(text, option, None) else option.secondary_opts[:1]

@@ -123,8 +123,15 @@ def test_the_examples_are_grids(example):
     assert len(sweep_points.plan_points(Grid(example))) > 2
 
 
-def test_a_path_may_start_at_home_though_no_shell_reads_it(plan, tmp_path, monkeypatch):
+@pytest.mark.parametrize("line", ["trace: ~/trace.txt", "workload: wordcount:file=~/trace.txt"])
+def test_a_path_may_start_at_home_though_no_shell_reads_it(line, plan, tmp_path, monkeypatch):
     write(tmp_path / "home", trace_txt=TRACE)
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
-    (point,) = plan("trace: ~/trace.txt")
+    (point,) = plan(line)
     assert list(point.files.values()) == [TRACE.encode()]
+
+
+@pytest.mark.parametrize("text", ["4", "4.00", "4e0"])
+def test_a_choice_among_numbers_reads_as_numbers_do(plan, text):
+    (point,) = plan(f"workload: pi\nqueues: {text}")
+    assert point.settings.queues == 4
