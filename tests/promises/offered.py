@@ -2,7 +2,6 @@
 
 import dataclasses
 import inspect
-import tempfile
 from importlib import import_module
 from pathlib import Path
 from typing import get_args
@@ -10,15 +9,23 @@ from typing import get_args
 import click
 from pydantic import BaseModel
 
+from controller.model.graph_file import _Graph
 from controller.model.shapes import SHAPES
 from controller.policies.registry import BUILT_IN, named_policy
 from controller.prophet.predictor import _PREDICTORS
+from testbed.benchmark.controller_load import running_controller
 from testbed.cli.main import flowprophet
+from testbed.emulator.faults import _PARAMETERS as FAULTS
+from testbed.reproduce.papers import PAPERS
 from testbed.results.saved import RESULTS_FILE, SWEEP_FILE, Results
 from testbed.sweep.folder import SavedSweep
-from tests.api.served import served
+from tests.api.served import Api
+from tests.promises.answers import answer_fields
+from workloads.adapters.hadoop.catalogue import WORKLOADS as HADOOP_WORKLOADS
+from workloads.adapters.spark.workload import WORKLOADS as SPARK_WORKLOADS
 from workloads.catalogue import WORKLOADS
 from workloads.hardship import CASES
+from workloads.jobfile.schema import JobFile
 from workloads.scenarios import SCENARIOS
 
 PROMISED = Path(__file__).with_name("promised.txt")
@@ -26,10 +33,11 @@ PUBLIC_MODULES = "controller", "controller.client", "workloads", "testbed"
 
 
 def offered():
-    with tempfile.TemporaryDirectory() as folder, served(Path(folder)) as api:
-        description = api.get("/openapi.json")
+    with running_controller("sebf") as (_, port, _):
+        api = Api(f"http://127.0.0.1:{port}")
+        rest = [*_rest(api.get("/openapi.json")), *answer_fields(api)]
     commands = _command(flowprophet, "flowprophet")
-    return {*_python(), *commands, *_names(), *_rest(description), *_saved()}
+    return {*_python(), *commands, *_names(), *rest, *_files()}
 
 
 def _python():
@@ -80,15 +88,22 @@ def _names():
     policies = {name: named_policy(name) for name in BUILT_IN}
     tables = {"policy": policies, "workload": WORKLOADS, "scenario": SCENARIOS, "topology": SHAPES}
     tables |= {"predictor": _PREDICTORS, "hard-case": CASES}
+    tables |= {"spark-workload": SPARK_WORKLOADS, "hadoop-workload": HADOOP_WORKLOADS}
     for kind, table in tables.items():
         for name, make in table.items():
             yield f"{kind} {name}"
             for parameter in inspect.signature(make).parameters.values():
                 if parameter.default is not parameter.empty:
                     yield f"{kind} {name}:{parameter.name}"
+    for kind, parameters in FAULTS.items():
+        yield from (f"fault {kind},{name}" for name in ("at", "for", *parameters))
+    for paper, make in PAPERS.items():
+        yield from (f"figure {paper} {name}" for it in make(False).figures for name in it.names)
 
 
-def _saved():
+def _files():
+    for kind, model in ("job", JobFile), ("graph", _Graph):
+        yield from (f"{kind}-file {path}" for path in _fields(model))
     for file, model in (RESULTS_FILE, Results), (SWEEP_FILE, SavedSweep):
         yield from (f"saved {file} {path}" for path in _fields(model))
 
@@ -99,7 +114,8 @@ def _fields(kind, path=""):
         for inner in get_args(kind):
             yield from _fields(inner, path)
     elif inspect.isclass(kind) and issubclass(kind, BaseModel):
-        for name, field in kind.model_fields.items():
+        for own_name, field in kind.model_fields.items():
+            name = field.alias or own_name
             yield path + name
             # A point's settings are a run's, which are listed already.
             if path + name != "points.settings":
