@@ -89,7 +89,7 @@ def _read_spark_log(path: Path) -> object:
     return merge(applications, 1e9, slice(None))
 
 
-_READERS: dict[str, tuple[int, Callable[[int], str], Reader]] = {
+READERS: dict[str, tuple[int, Callable[[int], str], Reader]] = {
     "coflows of a trace": (2000, lambda n: _trace(n, "2 0 1 2 2:4 3:4"), read_trace),
     "coflows of a Sincronia trace": (1000, lambda n: _trace(n, "2 2 1 0 2 4 1 2 4"), read_trace),
     "jobs of a job file": (500, _jobs, lambda path: read_job_file(path, None, 1, 1e9)),
@@ -101,7 +101,7 @@ _READERS: dict[str, tuple[int, Callable[[int], str], Reader]] = {
 
 def time_readers(plan_sweep: Reader) -> Iterator[ReaderTiming]:
     """A sweep is read through the commands' flags, which lie above this package."""
-    readers = _READERS | {"points of a sweep": (100, _sweep, plan_sweep)}
+    readers = READERS | {"points of a sweep": (100, _sweep, plan_sweep)}
     with TemporaryDirectory() as folder:
         path = Path(folder, "input")
         for what, (count, text_of, read) in readers.items():

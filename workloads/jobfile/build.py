@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from controller.model.arrays import Floats
+from controller.model.collector import collector_paused
 from controller.model.document import Document, Place
 from controller.model.errors import InputError
 from controller.model.units import MIB, format_rate, parse_rate
@@ -19,6 +20,7 @@ from workloads.limits import MAX_BLOCK_BYTES, MAX_BLOCKS, MAX_TASKS
 from workloads.setting import DEFAULT_WORKERS
 
 
+@collector_paused()
 def read_job_file(path: Path, workers: int | None, scale: float, rate_bps: float) -> Workload:
     document = Document(path)
     file = validated(document)
