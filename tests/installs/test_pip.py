@@ -105,6 +105,8 @@ def test_the_commands_that_need_no_root(folder):
     )
     succeed("sweep", "grid.yaml", "--cores", 1, "--out", "grid")
     assert "sebf" in succeed("policies")
+    succeed("trace", "generate", "--coflows", 2, "--out", "mine.txt")
+    assert "sebf" in succeed("benchmark", "mine.txt", "--only", "policies", "--first", "1e0")
     assert "query-" in succeed("import-spark", "examples/spark-logs", "--link-rate", "20Mbit")
     ports = "--rest-port", free_port(), "--openflow-port", free_port()
     with running("controller", *ports, until=f":{ports[1]}", folder=folder):

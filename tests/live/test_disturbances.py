@@ -85,16 +85,20 @@ def test_the_cause_is_named_and_the_next_trial_is_sound(cluster, cause):
     assert [problem for problem in cluster.submit("short") if "short of CPU" not in problem] == []
 
 
-def test_an_overloaded_cpu_gives_an_invalid_trial_and_advice(cluster):
+@pytest.mark.parametrize(
+    ("victims", "cause"),
+    [(["fp-worker-1"], "other programs took"), (["fp-worker-1", "ovs-vswitchd"], "short of CPU")],
+)
+def test_an_overloaded_cpu_gives_an_invalid_trial_and_advice(cluster, victims, cause):
     def overload(_):
-        for core in [*sorted(os.sched_getaffinity(cluster.pid)), *os.sched_getaffinity(switch)]:
+        pids = [pid for name in victims for pid in called(name, cluster.pid)]
+        for core in [core for pid in pids for core in os.sched_getaffinity(pid)]:
             spin = "import time\nwhile time.process_time() < 2: pass"
             spinner = stack.enter_context(subprocess.Popen([sys.executable, "-c", spin]))
             stack.callback(spinner.kill)
             os.sched_setaffinity(spinner.pid, {core})
 
-    (switch,) = called("ovs-vswitchd", cluster.pid)
     with ExitStack() as stack:
         problems = "; ".join(cluster.submit("long", overload))
-    assert "short of CPU" in problems
+    assert cause in problems
     assert "stop other work" in problems

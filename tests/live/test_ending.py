@@ -35,7 +35,15 @@ for _ in sys.stdin:
     print(net.pingAll(timeout="5"), flush=True)
 """
 # Among them are all that Mininet rewrites, if it is let.
-SYSCTLS = "net/ipv4", "net/ipv6", "net/core", "fs/file-max", "kernel/pty/max"
+SYSCTLS = "net/ipv4", "net/ipv6", "net/core"
+
+
+def sysctls_of_no_namespace():
+    paths = Path("/proc/sys/fs/file-max"), Path("/proc/sys/kernel/pty/max")
+    return [path.read_text() for path in paths if path.exists()]
+
+
+BEFORE_ANY_TEST = sysctls_of_no_namespace()
 
 
 class Terminal:
@@ -147,7 +155,8 @@ def leaving_nothing(machine, out, *flags):
         run.close()
     with suppress(AssertionError):
         wait_until(lambda: state_of(machine) == before, 20)
-    assert state_of(machine) == before
+    assert state_of(machine) == before, "left behind"
+    assert sysctls_of_no_namespace() == BEFORE_ANY_TEST, "left behind"
     assert users_hosts_ping(machine)
 
 
@@ -156,6 +165,9 @@ def leaving_nothing(machine, out, *flags):
     [
         (Terminal.is_building, Terminal.kill, -9),
         (Terminal.is_building, Terminal.terminate, 130),
+        (Terminal.is_building, Terminal.press_ctrl_c, 130),
+        (Terminal.is_building, Terminal.close, 130),
+        (Terminal.is_in_second_trial, Terminal.terminate, 130),
         (Terminal.is_in_second_trial, Terminal.kill, -9),
         (Terminal.is_in_second_trial, Terminal.kill_its_cluster, 1),
         (Terminal.is_in_second_trial, Terminal.press_ctrl_c, 130),
