@@ -1,4 +1,6 @@
 import java.io.IOException;
+import java.nio.file.Files;
+import java.nio.file.Paths;
 import org.apache.hadoop.conf.Configuration;
 import org.apache.hadoop.fs.Path;
 import org.apache.hadoop.io.LongWritable;
@@ -43,7 +45,22 @@ public final class Mishaps {
     }
   }
 
+  /** One that outlived its job would delete this job's unfinished output as it exits. */
+  static void refuseEarlierMasters() {
+    for (ProcessHandle process : ProcessHandle.allProcesses().toList()) {
+      try {
+        String command = Files.readString(Paths.get("/proc/" + process.pid(), "cmdline"));
+        if (command.contains(".MRAppMaster")) {
+          throw new IllegalStateException("the master of an earlier job still runs");
+        }
+      } catch (IOException ended) {
+        continue;
+      }
+    }
+  }
+
   public static void main(String[] folders) throws Exception {
+    refuseEarlierMasters();
     Configuration conf = new Configuration();
     conf.setBoolean("mapreduce.map.output.compress", true);
     conf.setInt("mapreduce.task.io.sort.mb", 4);

@@ -14,7 +14,7 @@ MAPS, LINES = 3, 20_000
 
 
 def test_a_users_jar_is_predicted_through_failures_and_speculation(hadoop, tmp_path):
-    """The cluster's warm-up is a TeraSort, so that has run too."""
+    """The cluster's warm-up is a TeraSort, so that has run too, and must be wholly over."""
     jars = list(hadoop.home.glob("jars/*.jar"))
     build_jar([Path(__file__).with_name("Mishaps.java")], jars, tmp_path / "mishaps.jar")
     (tmp_path / "input").mkdir()

@@ -43,6 +43,7 @@ class HadoopCluster:
         self._set_up(workload)
 
     def _set_up(self, workload: Workload) -> None:
+        self._yarn.outwait_masters()
         shutil.rmtree(self._jobs_folder, ignore_errors=True)
         for job in workload.jobs:
             folder = self._jobs_folder / job.name

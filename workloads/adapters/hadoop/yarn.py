@@ -1,6 +1,7 @@
 """A ResourceManager on the master's host, and a NodeManager on each worker."""
 
 import os
+import re
 import shlex
 import socket
 import sys
@@ -15,6 +16,9 @@ from workloads.adapters.java import QUICK_START
 _RESOURCE_MANAGER = "org.apache.hadoop.yarn.server.resourcemanager.ResourceManager"
 _NODE_MANAGER = "org.apache.hadoop.yarn.server.nodemanager.NodeManager"
 _REGISTERED = "Registered with ResourceManager"
+# An application is in this state from the end of its job until its master has exited.
+_LINGERS = re.compile(r"(application_\w+) State change from \w+ to FINISHING")
+_IS_GONE = re.compile(r"(application_\w+) State change from FINISHING")
 _NEW_GROUP = "import os, sys; os.setpgid(0, 0); os.execvp(sys.argv[1], sys.argv[1:])"
 
 
@@ -44,10 +48,20 @@ class Yarn:
         write_settings(self._folder, site.master, container_options, self._environment["PATH"])
 
         nodes = [self.java(host, f"NodeManager-{host}", [_NODE_MANAGER]) for host in site.workers]
-        self.daemons = [self.java(site.master, "ResourceManager", [_RESOURCE_MANAGER]), *nodes]
+        self._manager = self.java(site.master, "ResourceManager", [_RESOURCE_MANAGER])
+        self.daemons = [self._manager, *nodes]
         wait_until(
             lambda: all(_REGISTERED in node.said() for node in nodes), self.daemons, "YARN to start"
         )
+
+    def outwait_masters(self) -> None:
+        """A job's master outlives it by 5 s, and then deletes `_temporary` in its output folder."""
+
+        def are_gone() -> bool:
+            log = self._manager.said()
+            return set(_LINGERS.findall(log)) <= set(_IS_GONE.findall(log))
+
+        wait_until(are_gone, self.daemons, "the masters of earlier jobs to exit")
 
     def java(self, host: str, name: str, arguments: Sequence[str]) -> Daemon:
         options = self._options(host, str(self._folder / "conf"))
