@@ -76,7 +76,8 @@ def _causes_in(readings: dict[str, float]) -> Iterator[str]:
         took_ms = readings["median_barrier_s"] * 1000
         yield f"the switch was short of CPU: it took {took_ms:.0f} ms to answer"
     if others_share > MOST_OTHERS_SHARE:
-        yield f"the workers were short of CPU: other programs took {others_share:.0%}"
+        takers = "the hypervisor or other programs"
+        yield f"the workers were short of CPU: {takers} took {others_share:.0%}"
 
 
 def _rows_of(cores: set[int]) -> list[list[str]]:

@@ -31,7 +31,7 @@ HEALTHY = {
         ({"drops": 3}, "dropped 3 packets"),
         ({"tcp_timeouts": 1}, "stalled"),
         ({"switch_wait_s": 4}, "short of CPU"),
-        ({"other_programs_s": 10}, "other programs took 50%"),
+        ({"other_programs_s": 10}, "the hypervisor or other programs took 50%"),
         ({"median_barrier_s": 0.2}, "short of CPU"),
     ],
 )
